@@ -1,0 +1,45 @@
+"""What a backend plugin implements. `PROTOCOL_VERSION` numbers this interface."""
+
+from unigpu.backend.compiler import Compiler, CompileRequest, CompileResult, ImageContents, Linking
+from unigpu.backend.driver import (
+    DeviceInfo,
+    DeviceProperties,
+    Dim3,
+    Driver,
+    FunctionInfo,
+    MemoryKind,
+    PointerInfo,
+)
+from unigpu.backend.features import (
+    Checking,
+    HostRegistration,
+    Ipc,
+    LaunchEntryPoints,
+    NativeLaunch,
+    PeerAccess,
+)
+from unigpu.backend.plugin import PROTOCOL_VERSION, Backend, Probe
+
+__all__ = [
+    "PROTOCOL_VERSION",
+    "Backend",
+    "Checking",
+    "CompileRequest",
+    "CompileResult",
+    "Compiler",
+    "DeviceInfo",
+    "DeviceProperties",
+    "Dim3",
+    "Driver",
+    "FunctionInfo",
+    "HostRegistration",
+    "ImageContents",
+    "Ipc",
+    "LaunchEntryPoints",
+    "Linking",
+    "MemoryKind",
+    "NativeLaunch",
+    "PeerAccess",
+    "PointerInfo",
+    "Probe",
+]

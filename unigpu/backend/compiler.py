@@ -1,0 +1,78 @@
+"""What a backend implements to turn C++ into an image. None of it needs a device."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, runtime_checkable
+
+
+@dataclass(frozen=True)
+class CompileRequest:
+    """One translation unit.
+
+    The compiler puts its own prelude, if it has one, before `source` and changes nothing else.
+    """
+
+    source: str
+    """Complete text. `#line` directives in it already name the user's files."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """Every file that may be included, by name. They win over the system's headers."""
+    kernels: tuple[str, ...] = ()
+    """C++ names, such as `ns::scale<float, 4>`, to instantiate and to make launchable."""
+    expressions: tuple[str, ...] = ()
+    """Addresses of variables, such as `&ns::table`, whose symbols are wanted."""
+    options: tuple[str, ...] = ()
+    """Passed on to the compiler as they are, after the ones derived from the other fields."""
+    standard: int = 17
+    fast_math: bool = False
+    line_info: bool = False
+    relocatable: bool = False
+
+
+@dataclass(frozen=True)
+class CompileResult:
+    """What a successful compile gives."""
+
+    image: bytes
+    log: str
+    symbols: Mapping[str, str]
+    """The mangled name of each of the request's `kernels` and `expressions`."""
+
+
+@dataclass(frozen=True)
+class ImageContents:
+    """What can be read out of an image without loading it."""
+
+    kernels: Mapping[str, tuple[tuple[int, int], ...] | None]
+    """For each kernel's symbol, each parameter's offset and size; None if they are not recorded."""
+    variables: Mapping[str, int]
+    """For each `__device__` or `__constant__` variable's symbol, its size in bytes."""
+
+
+class Compiler(Protocol):
+    """Compiles for one target. Its methods may be called from several threads at once."""
+
+    @property
+    def warp_size(self) -> int:
+        """The number of lanes in a warp of the target."""
+
+    def identity(self) -> str:
+        """Text that changes when the same request could give another image: the cache's key.
+
+        Raises `UnavailableError` if the toolchain is missing.
+        """
+
+    def compile(self, request: CompileRequest) -> CompileResult:
+        """Raises `CompileError` with the toolchain's log, or `UnavailableError` without one."""
+
+    def inspect(self, image: bytes) -> ImageContents:
+        """Works with no toolchain. Raises `CompileError` for a damaged or foreign image."""
+
+
+@runtime_checkable
+class Linking(Protocol):
+    """Optional for a `Compiler`: joins relocatable images."""
+
+    def link(self, images: Sequence[bytes]) -> CompileResult:
+        """Raises `CompileError` with the linker's log."""
