@@ -1,0 +1,1 @@
+"""The backend for AMD GPUs, on hip-python and hipRTC."""
