@@ -1,0 +1,1 @@
+"""Source to `Binary`: includes, kernel discovery, signatures and the disk cache."""

@@ -1,0 +1,104 @@
+"""What a checked launch needs to know about each of a kernel's parameters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+ParameterKind = Literal["number", "vector", "struct", "pointer", "view"]
+
+_COMPLEX_OF_PAIR = {"float32": "complex64", "float64": "complex128"}
+
+
+@dataclass(frozen=True)
+class Element:
+    """The type of a value, or of what a pointer or a `View` refers to."""
+
+    scalar: str
+    """NumPy's name for one lane (`"float32"`, `"bfloat16"`, `"bool"`, `"complex64"`...), or
+    `"struct"`, or `"void"` where any data will do. Enums and pointers count as integers."""
+    size: int
+    """Of the whole element, all lanes together. Zero for `void`."""
+    alignment: int
+    spelling: str
+    """As C++ writes it: `float4`."""
+    lanes: int = 1
+    """4 for `float4` and for `float[4]`; 2 for `__half2` and for the vendors' complex types."""
+
+    def accepts(self, dtype: np.dtype[Any]) -> bool:
+        """Whether an array of `dtype` holds such elements, or their lanes."""
+        if self.scalar == "void":
+            return True
+        if not dtype.isnative:
+            return False
+        if self.scalar == "struct":
+            return dtype.itemsize == self.size and _is_laid_out_as_struct(dtype, self.alignment)
+        if self.spelling == "char":  # Its sign differs between processors.
+            return dtype.itemsize == 1 and dtype.kind in "iuS"
+        if self.lanes == 2 and dtype.name == _COMPLEX_OF_PAIR.get(self.scalar):
+            return True
+        return dtype.name == self.scalar
+
+    @property
+    def expected(self) -> str:
+        """The dtypes that `accepts` takes, in words for a message."""
+        if self.scalar == "void":
+            return "any dtype"
+        if self.scalar == "struct":
+            return f"a structured dtype of {self.size} bytes, laid out as C does (align=True)"
+        if self.lanes == 2 and self.scalar in _COMPLEX_OF_PAIR:
+            return f"{self.scalar} or {_COMPLEX_OF_PAIR[self.scalar]}"
+        return self.scalar
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One parameter of a kernel."""
+
+    kind: ParameterKind
+    """A `"number"` has one lane, and may be bool, 16-bit or complex. A `"vector"` has `lanes`."""
+    size: int
+    """Of the argument itself: 8 for a pointer."""
+    alignment: int
+    element: Element
+    const: bool = False
+    """Whether what a pointer or a view refers to is const."""
+    rank: int = 0
+    """A view's number of dimensions."""
+    name: str = ""
+    """Empty where it is not known."""
+
+    @property
+    def spelling(self) -> str:
+        """The type as C++ writes it: `const float*`."""
+        element = ("const " if self.const else "") + self.element.spelling
+        if self.kind == "view":
+            return f"unigpu::View<{element}, {self.rank}>"
+        return element + "*" if self.kind == "pointer" else element
+
+    def __str__(self) -> str:
+        return f"{self.spelling} {self.name}".rstrip()
+
+
+def _is_laid_out_as_struct(dtype: np.dtype[Any], alignment: int) -> bool:
+    """Whether a C struct with this alignment could have its fields where `dtype` has them.
+
+    A packed struct has a small alignment, which then also bounds that of its fields.
+    """
+    if dtype.fields is None:
+        return False
+    for field, offset, *_ in dtype.fields.values():
+        if offset % min(_natural_alignment(field), alignment):
+            return False
+        if field.base.fields is not None and not _is_laid_out_as_struct(field.base, alignment):
+            return False
+    return True
+
+
+def _natural_alignment(dtype: np.dtype[Any]) -> int:
+    fields = dtype.base.fields
+    if fields is None:
+        return dtype.base.alignment
+    return max((_natural_alignment(field[0]) for field in fields.values()), default=1)
