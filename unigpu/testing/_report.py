@@ -1,0 +1,166 @@
+"""The results of a test matrix, and the JSON file that stores them."""
+
+from __future__ import annotations
+
+import json
+import platform
+import time
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import unigpu
+
+FORMAT = "unigpu-matrix"
+FORMAT_VERSION = 1
+"""Goes up only when an older reader would misread a file. Readers ignore fields they lack."""
+
+MAX_REPORT_BYTES = 256 << 20
+MAX_COLUMNS = 256
+MAX_LOG_CHARACTERS = 20_000
+
+OUTCOMES = ("failed", "passed", "compiled", "xfailed", "skipped")
+"""From the one that matters most: where results are summed up, the first of them shows."""
+STATES = ("ran", "absent", "broken")
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Result:
+    """One test in one column. `log` explains a failure or a skip."""
+
+    outcome: str
+    seconds: float = 0.0
+    log: str = ""
+
+
+@dataclass
+class ColumnReport:
+    """One column. It is `broken`, for `reason`, if it could not start or did not finish."""
+
+    name: str
+    compile_only: bool = False
+    state: str = "ran"
+    reason: str = ""
+    device: str = ""
+    target: str = ""
+    host: str = field(default_factory=platform.node)
+    started: str = field(default_factory=lambda: time.strftime("%FT%TZ", time.gmtime()))
+    unigpu_version: str = unigpu.__version__
+    results: dict[str, Result] = field(default_factory=dict)
+
+    @property
+    def failed(self) -> bool:
+        return self.state == "broken" or any(r.outcome == "failed" for r in self.results.values())
+
+
+Report = list[ColumnReport]
+
+
+def clip(log: str, limit: int = MAX_LOG_CHARACTERS) -> str:
+    """Shortens a log from the middle, since its two ends say the most."""
+    if len(log) <= limit:
+        return log
+    half = limit // 2
+    return f"{log[:half]}\n[{len(log) - 2 * half:,} characters left out]\n{log[-half:]}"
+
+
+def merge(reports: Iterable[Report]) -> Report:
+    """Sets reports side by side. Only copies, and absences that another report fills, go."""
+    columns: Report = []
+    for report in reports:
+        columns += [column for column in report if column not in columns]
+    _check_column_count(columns)
+    present = {column.name for column in columns if column.state != "absent"}
+    merged = []
+    for column in columns:
+        if column.state != "absent" or column.name not in present:
+            merged.append(column)
+            present.add(column.name)
+    return merged
+
+
+def to_json(report: Report) -> str:
+    """The text of a report file. Logs are cut short if `load` would else refuse it."""
+    text = _dump(report)
+    return text if len(text) <= MAX_REPORT_BYTES else _dump(list(map(_with_short_logs, report)))
+
+
+def load(path: Path) -> Report:
+    """Reads a report file. Raises `OSError`, or `ValueError` for contents that are not one."""
+    try:
+        if path.stat().st_size > MAX_REPORT_BYTES:
+            raise ValueError(f"it is above the limit of {MAX_REPORT_BYTES >> 20} MiB")
+        with path.open("rb") as file:
+            return from_json(file.read(MAX_REPORT_BYTES))
+    except ValueError as error:
+        raise ValueError(f"cannot read the report {path}: {error}") from None
+
+
+def from_json(text: str | bytes) -> Report:
+    """The inverse of `to_json`. Raises `ValueError`."""
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"it is not valid JSON ({error})") from None
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
+        raise ValueError("it was not written by `unigpu matrix --json`")
+    version = _field(data, "version", int)
+    if version != FORMAT_VERSION:
+        raise ValueError(
+            f"it has format version {version}, and this unigpu reads version {FORMAT_VERSION}. "
+            "Upgrade unigpu."
+        )
+    columns = _field(data, "columns", list)
+    _check_column_count(columns)
+    return [_read_column(column) for column in columns]
+
+
+def _dump(report: Report) -> str:
+    columns = [asdict(column) for column in report]
+    data = {"format": FORMAT, "version": FORMAT_VERSION, "columns": columns}
+    return json.dumps(data, indent=1) + "\n"
+
+
+def _with_short_logs(column: ColumnReport) -> ColumnReport:
+    results = {test: replace(r, log=clip(r.log, 200)) for test, r in column.results.items()}
+    return replace(column, results=results)
+
+
+def _check_column_count(columns: list[Any]) -> None:
+    if not 1 <= len(columns) <= MAX_COLUMNS:
+        raise ValueError(f"a report has 1 to {MAX_COLUMNS} columns, not {len(columns)}")
+
+
+def _read_column(data: object) -> ColumnReport:
+    texts = ("name", "reason", "device", "target", "host", "started", "unigpu_version")
+    return ColumnReport(
+        **{name: _field(data, name, str) for name in texts},
+        compile_only=_field(data, "compile_only", bool),
+        state=_choice(data, "state", STATES),
+        results={test: _read_result(r) for test, r in _field(data, "results", dict).items()},
+    )
+
+
+def _read_result(data: object) -> Result:
+    outcome = _choice(data, "outcome", OUTCOMES)
+    seconds = data.get("seconds") if isinstance(data, dict) else None
+    if not isinstance(seconds, int | float) or not 0 <= seconds < 1e12:
+        raise ValueError("the field 'seconds' is missing or is not a duration")
+    return Result(outcome, float(seconds), _field(data, "log", str))
+
+
+def _field(data: object, name: str, kind: type[_T]) -> _T:
+    value = data.get(name) if isinstance(data, dict) else None
+    if not isinstance(value, kind):
+        raise ValueError(f"the field {name!r} is missing or is not of type {kind.__name__}")
+    return value
+
+
+def _choice(data: object, name: str, choices: tuple[str, ...]) -> str:
+    value = _field(data, name, str)
+    if value not in choices:
+        raise ValueError(f"the field {name!r} is {value[:40]!r}, not one of {', '.join(choices)}")
+    return value

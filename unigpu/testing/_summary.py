@@ -1,0 +1,90 @@
+"""What the table and the web page both say about a report."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from unigpu.testing._report import OUTCOMES, ColumnReport, Report, Result
+
+_WORDS = {
+    "failed": "FAIL",
+    "passed": "pass",
+    "compiled": "compiled",
+    "xfailed": "xfail",
+    "skipped": "skip",
+}
+
+
+def labels(report: Report) -> list[str]:
+    """A heading for each column. Those that share a name, after a merge, are numbered."""
+    totals = Counter(column.name for column in report)
+    seen: Counter[str] = Counter()
+    headings = []
+    for column in report:
+        seen[column.name] += 1
+        headings.append(column.name + (f" #{seen[column.name]}" if totals[column.name] > 1 else ""))
+    return headings
+
+
+def rows(report: Report) -> dict[str, dict[str, list[str]]]:
+    """The tests' ids, by file and then by function: one function's cases share a row."""
+    files: dict[str, dict[str, list[str]]] = {}
+    for test in dict.fromkeys(test for column in report for test in column.results):
+        file, _, name = test.partition("::")
+        function = name.partition("[")[0] or "(whole file)"
+        files.setdefault(file, {}).setdefault(function, []).append(test)
+    return files
+
+
+def cell(column: ColumnReport, tests: list[str]) -> tuple[str, str]:
+    """The outcome that sums up a row in a column, and its text, such as `FAIL 2/12`."""
+    counts = Counter(column.results[test].outcome for test in tests if test in column.results)
+    if not counts:
+        return {"absent": ("skipped", "absent"), "broken": ("failed", "not run")}.get(
+            column.state, ("skipped", "-")
+        )
+    outcome = min(counts, key=OUTCOMES.index)
+    if len(tests) == 1:
+        return outcome, _WORDS[outcome]
+    share = str(len(tests)) if counts[outcome] == len(tests) else f"{counts[outcome]}/{len(tests)}"
+    return outcome, f"{_WORDS[outcome]} {share}"
+
+
+def tally(results: Iterable[Result]) -> str:
+    """Such as `2 failed, 40 passed`."""
+    counts = Counter(result.outcome for result in results)
+    return ", ".join(f"{counts[outcome]} {outcome}" for outcome in OUTCOMES if counts[outcome])
+
+
+def status(column: ColumnReport) -> str:
+    """What became of a column as a whole."""
+    parts = [tally(column.results.values())]
+    if column.state != "ran":
+        parts.append(f"{'absent' if column.state == 'absent' else 'BROKEN'}: {column.reason}")
+    return "; ".join(filter(None, parts)) or "no results"
+
+
+def hardware(column: ColumnReport) -> str:
+    """What a column ran on, if it did."""
+    if column.compile_only:
+        return "compile-only: nothing was run"
+    return f"{column.device}, {column.target}" if column.device else ""
+
+
+def verdict(report: Report) -> tuple[str, str]:
+    """The outcome of the whole report, and a sentence that says it."""
+    failed = [label for label, column in zip(labels(report), report, strict=True) if column.failed]
+    if failed:
+        return "failed", f"FAILED in {', '.join(failed)}"
+    ran = [
+        label
+        for label, column in zip(labels(report), report, strict=True)
+        if any(result.outcome == "passed" for result in column.results.values())
+    ]
+    return ("passed", f"Passed on {', '.join(ran)}") if ran else ("skipped", "No test ran")
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, which a terminal would obey and a browser would hide."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
