@@ -1,6 +1,6 @@
 """What a backend plugin implements. `PROTOCOL_VERSION` numbers this interface."""
 
-from unigpu.backend.compiler import Compiler, CompileRequest, CompileResult, ImageContents, Linking
+from unigpu.backend.compiler import Compiler, CompileRequest, CompileResult, CudaHeaders, ImageContents, Linking
 from unigpu.backend.driver import (
     DeviceInfo,
     DeviceProperties,
@@ -16,6 +16,7 @@ from unigpu.backend.features import (
     Ipc,
     LaunchEntryPoints,
     NativeLaunch,
+    ParameterLayouts,
     PeerAccess,
 )
 from unigpu.backend.plugin import PROTOCOL_VERSION, Backend, Probe
@@ -27,6 +28,7 @@ __all__ = [
     "CompileRequest",
     "CompileResult",
     "Compiler",
+    "CudaHeaders",
     "DeviceInfo",
     "DeviceProperties",
     "Dim3",
@@ -39,6 +41,7 @@ __all__ = [
     "Linking",
     "MemoryKind",
     "NativeLaunch",
+    "ParameterLayouts",
     "PeerAccess",
     "PointerInfo",
     "Probe",

@@ -48,6 +48,8 @@ class ImageContents:
     """For each kernel's symbol, each parameter's offset and size; None if they are not recorded."""
     variables: Mapping[str, int]
     """For each `__device__` or `__constant__` variable's symbol, its size in bytes."""
+    complete: bool = True
+    """False if part of the image is compressed, so that it may hold more than is listed."""
 
 
 class Compiler(Protocol):
@@ -76,3 +78,14 @@ class Linking(Protocol):
 
     def link(self, images: Sequence[bytes]) -> CompileResult:
         """Raises `CompileError` with the linker's log."""
+
+
+@runtime_checkable
+class CudaHeaders(Protocol):
+    """Optional for a `Compiler` that finds NVIDIA's own `cuda_fp16.h` and the like.
+
+    Every other compiler is given unigpu's stand-ins for them.
+    """
+
+    def cuda_header_folders(self) -> Sequence[str]:
+        """Where it looks for them."""

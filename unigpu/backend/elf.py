@@ -17,6 +17,7 @@ SYMBOL_OBJECT = 1
 SYMBOL_FUNCTION = 2
 SYMBOL_THREAD_LOCAL = 6
 
+_MACHINES = {62: "an x86-64 cpu", 183: "an Arm cpu", 190: "an NVIDIA GPU", 224: "an AMD GPU"}
 _SECTION_SYMBOLS = 2
 _SECTION_NOTES = 7
 _SECTION_NO_BITS = 8
@@ -52,6 +53,11 @@ class Symbol(NamedTuple):
 def damaged(detail: str) -> CompileError:
     """The error for an image that cannot be read."""
     return CompileError(f"the image is truncated or damaged: {detail}. Build or copy it again")
+
+
+def machine_name(machine: int) -> str:
+    """What an ELF header's machine number stands for, in words for a message."""
+    return _MACHINES.get(machine, f"ELF machine {machine}")
 
 
 def take(data: bytes, offset: int, size: int) -> bytes:

@@ -33,6 +33,14 @@ class NativeLaunch(Protocol):
 
 
 @runtime_checkable
+class ParameterLayouts(Protocol):
+    """Asked about a kernel whose image does not show its parameters, as a compressed one."""
+
+    def parameter_layout(self, function: int) -> tuple[tuple[int, int], ...] | None:
+        """Each parameter's offset and size, or None if the driver is too old to say."""
+
+
+@runtime_checkable
 class HostRegistration(Protocol):
     """Page-locking of ordinary memory: the capability `"pin"`."""
 

@@ -1,0 +1,96 @@
+"""Compiles for NVIDIA GPUs with NVRTC, and links with nvJitLink. Needs no driver."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from unigpu._vendor.rtc import RuntimeCompiler, file_identity
+from unigpu.backend.compiler import CompileRequest, CompileResult, ImageContents
+from unigpu.backend.errors import CompileError, UnavailableError
+from unigpu.cuda import compiler_files, images
+
+
+def locate() -> tuple[dict[str, str], dict[str, str]]:
+    """The paths and versions of the compiler's libraries, or `UnavailableError` with the fix."""
+    libraries = {"nvrtc": str(compiler_files.find_library("nvrtc"))}
+    if headers := compiler_files.find_headers():
+        libraries["headers"] = str(headers[0])
+    with contextlib.suppress(UnavailableError):  # Only linking needs it, and says so when asked.
+        libraries["nvJitLink"] = str(compiler_files.find_library("nvJitLink"))
+    return libraries, {"nvrtc": compiler_files.nvrtc_version()}
+
+
+class CudaCompiler:
+    """Emits machine code for one architecture, since a driver may be too old for NVRTC's PTX."""
+
+    warp_size = 32
+
+    def __init__(self, architecture: str) -> None:
+        match = re.fullmatch(r"sm_([0-9]{2,3})[af]?", architecture)
+        if match is None:
+            raise ValueError(
+                f"{architecture!r} is not a CUDA architecture. Write a target like cuda:sm_90."
+            )
+        self._architecture = architecture
+        self._capability = int(match[1])
+
+    def identity(self) -> str:
+        files = [folder / "cuda_fp16.h" for folder in compiler_files.find_headers()]
+        files += [compiler_files.find_library("nvrtc"), Path(__file__)]
+        return "\n".join([self._architecture, *map(file_identity, files)])
+
+    def cuda_header_folders(self) -> Sequence[str]:
+        return [str(folder) for folder in compiler_files.find_headers()]
+
+    def compile(self, request: CompileRequest) -> CompileResult:
+        library = compiler_files.load_library("nvrtc")
+        self._require_known_architecture(library)
+        options = [
+            f"--gpu-architecture={self._architecture}",
+            f"--std=c++{request.standard}",
+            "--device-as-default-execution-space",
+            "--device-int128",
+            "--no-source-include",  # A file found that way would be missing from the cache key.
+            *(f"--include-path={folder}" for folder in self.cuda_header_folders()),
+            *["--use_fast_math"] * request.fast_math,
+            *["--generate-line-info"] * request.line_info,
+            *["--relocatable-device-code=true"] * request.relocatable,
+            *request.options,
+        ]
+        result = RuntimeCompiler(library, "nvrtc").compile(
+            request.source,
+            headers=request.headers,
+            options=options,
+            names={name: name for name in request.kernels + request.expressions},
+            output="CUBIN",
+        )
+        if not result.image:
+            raise CompileError(f"the options {request.options} make NVRTC emit no machine code")
+        return result
+
+    def inspect(self, image: bytes) -> ImageContents:
+        return images.inspect(image, self._capability)
+
+    def link(self, images: Sequence[bytes]) -> CompileResult:
+        from unigpu.cuda.linker import link
+
+        for image in images:
+            self.inspect(image)  # The linker trusts the offsets in its input.
+        return link(images, self._architecture)
+
+    def _require_known_architecture(self, library: ctypes.CDLL) -> None:
+        count = ctypes.c_int()
+        library.nvrtcGetNumSupportedArchs(ctypes.byref(count))
+        known = (ctypes.c_int * count.value)()
+        library.nvrtcGetSupportedArchs(known)
+        if self._capability not in known:
+            fix = "the extra `cuda12`" if self._capability < known[0] else "a newer NVRTC"
+            raise CompileError(
+                f"NVRTC {compiler_files.nvrtc_version()} cannot compile for {self._architecture}. "
+                f"It knows {', '.join(f'sm_{number}' for number in known)}. "
+                f"Check the target, or install {fix}."
+            )

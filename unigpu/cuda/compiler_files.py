@@ -1,0 +1,99 @@
+"""Finds NVRTC, nvJitLink and the CUDA headers.
+
+Wheels are found without loading them, so that a run with a warm cache never loads a compiler.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import sys
+from pathlib import Path
+from typing import Literal
+
+from unigpu.backend.errors import UnavailableError
+
+LibraryName = Literal["nvrtc", "nvJitLink"]
+
+
+@functools.cache
+def find_library(name: LibraryName) -> Path:
+    """The library's file. Raises `UnavailableError`, with the fix, if there is none."""
+    major = _bindings_major()
+    for folder in _wheel_folders("cuda_nvrtc" if name == "nvrtc" else "nvjitlink"):
+        if (path := folder / "lib" / f"lib{name}.so.{major}").is_file():
+            return path
+    try:
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        return Path(load_nvidia_dynamic_lib(name).abs_path)
+    except (ImportError, OSError, RuntimeError) as error:
+        raise UnavailableError(f"lib{name}.so.{major} was not found. {install_advice()}") from error
+
+
+@functools.cache
+def load_library(name: LibraryName) -> ctypes.CDLL:
+    path = find_library(name)
+    try:
+        if name == "nvrtc":
+            # NVRTC opens this by its bare name, which fails for some wheels unless it is loaded.
+            for builtins in sorted(path.parent.glob("libnvrtc-builtins.so.*"))[:1]:
+                ctypes.CDLL(str(builtins))
+        return ctypes.CDLL(str(path))
+    except OSError as error:
+        raise UnavailableError(f"{path} does not load ({error}). {install_advice()}") from error
+
+
+@functools.cache
+def find_headers() -> tuple[Path, ...]:
+    """The folders of the headers that belong with NVRTC. Empty if they are not installed."""
+    library = find_library("nvrtc").resolve()
+    roots = [*_wheel_folders("cuda_runtime"), *_wheel_folders("cuda_cccl")]
+    if not any(library.is_relative_to(root.resolve().parent) for root in roots):
+        prefix = library.parent.parent  # A toolkit, or a conda environment.
+        roots = [prefix, *prefix.glob("targets/*"), *roots]
+    folders = [root / "include" for root in dict.fromkeys(roots)]
+    first = [folder for folder in folders if (folder / "cuda_fp16.h").is_file()][:1]
+    cccl = [path for folder in folders for path in (folder / "cccl", folder)]
+    first += [path for path in cccl if (path / "cuda" / "std").is_dir()][:1]
+    return tuple(dict.fromkeys(first))
+
+
+def nvrtc_version() -> str:
+    """Such as `13.0`."""
+    prefix = f"libnvrtc-builtins.so.{_bindings_major()}."
+    beside = list(find_library("nvrtc").parent.glob(prefix + "*"))
+    if len(beside) == 1:
+        return beside[0].name.removeprefix("libnvrtc-builtins.so.")
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    load_library("nvrtc").nvrtcVersion(ctypes.byref(major), ctypes.byref(minor))
+    return f"{major.value}.{minor.value}"
+
+
+def install_advice() -> str:
+    major = _bindings_major()
+    return (
+        f"Install unigpu's extra `cuda{major}`, as with `pip install '.[cuda{major}]'` in its "
+        f"checkout, or set CUDA_HOME to a CUDA {major} toolkit."
+    )
+
+
+@functools.cache
+def _bindings_major() -> int:
+    """The bindings must fit the driver, so a compiler of their major version does too."""
+    for entry in sys.path:
+        for record in Path(entry).glob("cuda_bindings-[0-9]*.dist-info"):
+            return int(record.name.removeprefix("cuda_bindings-").partition(".")[0])
+    try:
+        import cuda.bindings
+    except ImportError:
+        return 13
+    return int(cuda.bindings.__version__.partition(".")[0])
+
+
+def _wheel_folders(cuda12_name: str) -> list[Path]:
+    """CUDA 12 has a folder for each wheel, and later versions one for all."""
+    major = _bindings_major()
+    name = cuda12_name if major == 12 else f"cu{major}"
+    folders = (Path(entry, "nvidia", name).absolute() for entry in sys.path)
+    return [folder for folder in folders if folder.is_dir()]

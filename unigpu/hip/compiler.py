@@ -1,0 +1,117 @@
+"""Compiles and links for AMD GPUs with hipRTC. Needs no GPU."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from unigpu._vendor.rtc import RuntimeCompiler, file_identity
+from unigpu.backend.compiler import CompileRequest, CompileResult, ImageContents
+from unigpu.backend.errors import CompileError
+from unigpu.hip import images, libraries
+
+# As on the other backends, a function with no qualifier may be called from a kernel.
+_PRELUDE = "#pragma clang force_cuda_host_device begin\n"
+
+# What NVIDIA's fast maths does. -ffast-math would also assume that NaN and infinity never occur.
+_FAST_MATH = (
+    "-fgpu-flush-denormals-to-zero",
+    "-fno-hip-fp32-correctly-rounded-divide-sqrt",
+    "-fgpu-approx-transcendentals",
+)
+_NO_BUILTIN_HEADER = "--hiprtc-no-builtin-header"
+
+
+def locate() -> tuple[dict[str, str], dict[str, str]]:
+    """The paths and versions of the compiler's libraries, or `UnavailableError` with the fix."""
+    hiprtc, comgr = libraries.load("hiprtc"), libraries.load("amd_comgr")
+    major, minor = ctypes.c_size_t(), ctypes.c_size_t()
+    comgr.symbols.amd_comgr_get_version(ctypes.byref(major), ctypes.byref(minor))
+    versions = {"amd_comgr": f"{major.value}.{minor.value}"}
+    # hiprtcVersion is the same in every release, but the file's name is not.
+    if version := Path(hiprtc.path).resolve().name.partition(".so.")[2]:
+        versions["hiprtc"] = version
+    return {"hiprtc": hiprtc.path, "amd_comgr": comgr.path}, versions
+
+
+class HipCompiler:
+    """Emits a code object for one target id, such as `gfx90a:sramecc+:xnack-`."""
+
+    def __init__(self, architecture: str) -> None:
+        if not re.fullmatch(r"gfx[0-9a-z-]+(:[a-z]+[+-])*", architecture):
+            raise ValueError(
+                f"{architecture!r} is not an AMD architecture. Write a target like hip:gfx90a "
+                "or hip:gfx90a:sramecc+:xnack-."
+            )
+        self._architecture = architecture
+        self.warp_size = 64 if re.match(r"gfx[6-9]", architecture) else 32
+
+    def identity(self) -> str:
+        files = [libraries.load("hiprtc").path, libraries.load("amd_comgr").path, __file__]
+        return "\n".join([self._architecture, *map(file_identity, files)])
+
+    def compile(self, request: CompileRequest) -> CompileResult:
+        self._require_known_architecture()
+        # hipRTC refuses an empty header.
+        headers = {name: text or "\n" for name, text in request.headers.items()}
+        # The portability header declares the device API, in a fraction of the time that AMD's
+        # built-in header takes and alike on every release.
+        options = ["-nogpuinc", "-D__HIPCC_RTC__"]
+        if _can_omit_builtin_header():
+            options.append(_NO_BUILTIN_HEADER)
+        else:
+            headers["hiprtc_runtime.h"] = "\n"
+        options += [
+            f"--offload-arch={self._architecture}",
+            f"-std=c++{request.standard}",
+            *_FAST_MATH * request.fast_math,
+            *["-gline-tables-only"] * request.line_info,
+            *["-fgpu-rdc"] * request.relocatable,
+            *request.options,
+        ]
+        return RuntimeCompiler(libraries.load("hiprtc").symbols, "hiprtc").compile(
+            _PRELUDE + request.source,
+            headers=headers,
+            options=options,
+            names={name: name for name in request.kernels + request.expressions},
+            output="Bitcode" if request.relocatable else "Code",
+        )
+
+    def inspect(self, image: bytes) -> ImageContents:
+        return images.inspect(image, self._architecture)
+
+    def link(self, images: Sequence[bytes]) -> CompileResult:
+        """Has clang merge the bitcode into an empty program: hipRTC's own linker needs a GPU."""
+        import tempfile
+
+        with tempfile.TemporaryDirectory(prefix="unigpu-") as folder:
+            options: list[str] = []
+            for number, image in enumerate(images):
+                path = Path(folder, f"binary{number}.bc")
+                path.write_bytes(image)
+                options += ["-Xclang", "-mlink-bitcode-file", "-Xclang", str(path)]
+            return self.compile(CompileRequest("\n", options=tuple(options)))
+
+    def _require_known_architecture(self) -> None:
+        """hipRTC ends the process when it is given a target that it does not know."""
+        comgr = libraries.load("amd_comgr").symbols
+        node = ctypes.c_uint64()
+        name = f"amdgcn-amd-amdhsa--{self._architecture}".encode()
+        known = comgr.amd_comgr_get_isa_metadata(name, ctypes.byref(node)) == 0
+        if known:
+            comgr.amd_comgr_destroy_metadata(node)
+        features = [feature[:-1] for feature in self._architecture.split(":")[1:]]
+        if not known or "generic" in self._architecture or len(set(features)) < len(features):
+            raise CompileError(
+                f"this hipRTC ({libraries.load('hiprtc').path}) cannot compile for "
+                f"{self._architecture}. Name one GPU and only features that it has, as `rocminfo` "
+                "prints them, or install a newer ROCm."
+            )
+
+
+@functools.cache
+def _can_omit_builtin_header() -> bool:
+    return _NO_BUILTIN_HEADER.encode() in Path(libraries.load("hiprtc").path).read_bytes()

@@ -1,0 +1,142 @@
+"""Reads AMD code objects and the bundles that hipcc wraps them in.
+
+The runtime takes an image without its length, so nothing may reach it that has not passed here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from unigpu.backend import elf
+from unigpu.backend.compiler import ImageContents
+from unigpu.backend.errors import CompileError
+
+_MACHINE_AMDGPU = 224
+_NOTE_METADATA = 32
+_BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
+_COMPRESSED_BUNDLE_MAGIC = b"CCOB"
+_MAX_METADATA_DEPTH = 16
+
+# MessagePack's tags: constants, numbers by their layout, and containers by that of their length.
+_CONSTANTS = {0xC0: None, 0xC2: False, 0xC3: True}
+_NUMBERS = dict(zip(range(0xCA, 0xD4), "fdBHIQbhiq", strict=True))
+_STRINGS = {0xC4: "B", 0xC5: "H", 0xC6: "I", 0xD9: "B", 0xDA: "H", 0xDB: "I"}
+_LISTS = {0xDC: "H", 0xDD: "I"}
+_MAPS = {0xDE: "H", 0xDF: "I"}
+
+
+def inspect(image: bytes, target: str) -> ImageContents:
+    """Lists an image. Raises `CompileError` unless `target`, such as `gfx90a:xnack-`, runs it."""
+    if image.startswith(_COMPRESSED_BUNDLE_MAGIC):
+        raise CompileError(
+            "the image is a compressed bundle, whose kernels cannot be checked. "
+            "Build it with --no-offload-compress."
+        )
+    if image.startswith(_BUNDLE_MAGIC):
+        image = unbundle(image, target)
+    if not image.startswith(elf.MAGIC):
+        raise CompileError(
+            f"the image is not an AMD code object or a bundle of them, which hip:{target} needs. "
+            "PTX runs only on NVIDIA GPUs. For C++ source, use compile()."
+        )
+    code = elf.Elf(image)
+    if code.machine != _MACHINE_AMDGPU:
+        raise _wrong_gpu(elf.machine_name(code.machine), target)
+    built, kernels = _read_metadata(code)
+    if not _runs_on(built, target):
+        raise _wrong_gpu(f"hip:{built}", target)
+    variables = {
+        symbol.name: symbol.size
+        for symbol in code.symbols(dynamic=True)
+        if symbol.type == elf.SYMBOL_OBJECT and symbol.section and not symbol.name.endswith(".kd")
+    }
+    return ImageContents(kernels, variables)
+
+
+def unbundle(bundle: bytes, target: str) -> bytes:
+    """The part of a bundle that is for `target`."""
+    parts = dict(_bundle_parts(bundle))
+    for built, part in parts.items():
+        if _runs_on(built, target):
+            return part
+    raise _wrong_gpu(", ".join(f"hip:{built}" for built in parts) or "no GPU", target)
+
+
+def _bundle_parts(bundle: bytes) -> Iterator[tuple[str, bytes]]:
+    (count,) = elf.unpack("<Q", bundle, len(_BUNDLE_MAGIC))
+    position = len(_BUNDLE_MAGIC) + 8
+    for _ in range(count):
+        offset, size, length = elf.unpack("<QQQ", bundle, position)
+        name = elf.take(bundle, position + 24, length).decode(errors="replace")
+        position += 24 + length
+        part = elf.take(bundle, offset, size)
+        if "gfx" in name:
+            yield name[name.index("gfx") :], part
+
+
+def _runs_on(built: str, target: str) -> bool:
+    """A feature, such as `xnack+`, that only one side names fits either setting."""
+    processor, *features = built.split(":")
+    target_processor, *target_features = target.split(":")
+    settings = {feature[:-1]: feature for feature in target_features}
+    if any(settings.get(feature[:-1], feature) != feature for feature in features):
+        return False
+    if processor.endswith("-generic"):  # The runtime knows which members of the family it covers.
+        return target_processor.startswith(processor.partition("-")[0])
+    return processor == target_processor
+
+
+def _wrong_gpu(built: str, target: str) -> CompileError:
+    return CompileError(
+        f"the image was built for {built}, and cannot run on hip:{target}. Compile it for {target}."
+    )
+
+
+def _read_metadata(code: elf.Elf) -> tuple[str, dict[str, tuple[tuple[int, int], ...]]]:
+    """The target and each kernel's parameters, without those that the runtime adds."""
+    notes = [data for owner, kind, data in code.notes() if (owner, kind) == ("AMDGPU", _NOTE_METADATA)]
+    if not notes:
+        raise elf.damaged("it has no AMDGPU metadata, which code objects of version 4 and up have")
+    built, kernels = "", {}
+    try:
+        for note in notes:
+            metadata, _ = _decode(note, 0, 0)
+            built = metadata["amdhsa.target"].partition("--")[2]
+            for kernel in metadata.get("amdhsa.kernels") or ():
+                kernels[str(kernel[".name"])] = tuple(
+                    (int(argument[".offset"]), int(argument[".size"]))
+                    for argument in kernel.get(".args", ())
+                    if not argument[".value_kind"].startswith("hidden_")
+                )
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+        raise elf.damaged(f"its metadata is malformed ({error!r})") from None
+    return built, kernels
+
+
+def _decode(data: bytes, position: int, depth: int) -> tuple[Any, int]:
+    """One MessagePack value, and the position after it."""
+    if depth > _MAX_METADATA_DEPTH:
+        raise ValueError("nested too deeply")
+    tag = data[position]
+    position += 1
+    if tag < 0x80 or tag >= 0xE0:
+        return (tag if tag < 0x80 else tag - 0x100), position
+    if tag in _CONSTANTS:
+        return _CONSTANTS[tag], position
+    if tag < 0xC0:
+        number = tag & (0x1F if tag >= 0xA0 else 0x0F)
+    else:
+        layout = (_NUMBERS | _STRINGS | _LISTS | _MAPS)[tag]
+        (number,) = elf.unpack(">" + layout, data, position)
+        position += {"b": 1, "h": 2, "i": 4, "f": 4}.get(layout.lower(), 8)
+    if tag in _NUMBERS:
+        return number, position
+    if tag in _STRINGS or 0xA0 <= tag < 0xC0:
+        return elf.take(data, position, number).decode(errors="replace"), position + number
+    is_map = tag in _MAPS or tag < 0x90
+    items = []
+    for _ in range(number * 2 if is_map else number):
+        item, position = _decode(data, position, depth + 1)
+        items.append(item)
+    return (dict(zip(items[::2], items[1::2], strict=True)) if is_map else items), position
