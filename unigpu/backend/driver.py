@@ -65,8 +65,9 @@ class Driver(Protocol):
 
     Every method works from any thread, releases the GIL while it blocks, and leaves the thread's
     current context or device as it found it. Failures are `DriverError`, except where a method
-    names another. A kernel's fault is one `KernelError`, from a query or a wait; if it was fatal,
-    every later call raises `DeviceLostError`.
+    names another. A kernel's fault is one `KernelError`, from the next query or wait at the
+    latest. If it was fatal, every later call raises `DeviceLostError`, except that those which
+    free something do nothing.
     """
 
     @property

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from unigpu._vendor.libraries import mapped_path
 from unigpu.backend.errors import UnavailableError
 
 LibraryName = Literal["amdhip64", "hiprtc", "amd_comgr"]
@@ -47,7 +48,7 @@ def load(name: LibraryName) -> Library:
                 failure = f"{candidate} does not load ({error})"
                 break
         else:
-            return Library(_mapped_path(name) or candidate, symbols)
+            return Library(mapped_path(name) or candidate, symbols)
     raise UnavailableError(
         f"ROCm's {failure}. Install ROCm 6 or later, or on a cluster run `module load rocm`. "
         "Set ROCM_PATH if it is not in /opt/rocm."
@@ -83,7 +84,7 @@ def _import(name: str) -> Any:
 
 def _candidates(name: LibraryName) -> Iterator[str]:
     """Files that exist, best first, and then bare names for the system's loader."""
-    if mapped := _mapped_path(name):
+    if mapped := mapped_path(name):
         yield mapped
     filenames = [f"lib{name}.so{suffix}" for suffix in _SUFFIXES[name]]
     for folder in _folders():
@@ -94,7 +95,7 @@ def _candidates(name: LibraryName) -> Iterator[str]:
 def _folders() -> Iterator[Path]:
     # Two HIP runtimes in one process fail. So the one that is loaded comes first, and then the
     # copy that PyTorch bundles, since PyTorch may be imported later.
-    if runtime := _mapped_path("amdhip64"):
+    if runtime := mapped_path("amdhip64"):
         yield Path(runtime).parent
     for package in ("torch", "_rocm_sdk_core"):
         try:
@@ -106,11 +107,3 @@ def _folders() -> Iterator[Path]:
     for root in (os.environ.get("ROCM_PATH"), os.environ.get("ROCM_HOME"), "/opt/rocm"):
         if root:
             yield Path(root).absolute() / "lib"
-
-
-def _mapped_path(name: LibraryName) -> str | None:
-    """The file of that library, if the process has loaded one."""
-    for line in Path("/proc/self/maps").read_bytes().splitlines():
-        if f"/lib{name}.so".encode() in line and not line.endswith(b"(deleted)"):
-            return os.fsdecode(line[line.index(b"/") :])
-    return None

@@ -1,0 +1,125 @@
+"""HIP's names, and the calls in which it differs from CUDA."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from unigpu._vendor.api import Api, Names
+from unigpu._vendor.driver import VendorDriver
+from unigpu.backend import MemoryKind, PointerInfo
+from unigpu.backend.errors import DriverError
+
+NAMES = Names(
+    backend="hip",
+    prefix="hip",
+    calls={
+        "CtxEnablePeerAccess": "hipDeviceEnablePeerAccess",
+        "CtxGetCurrent": "hipGetDevice",
+        "CtxGetStreamPriorityRange": "hipDeviceGetStreamPriorityRange",
+        "CtxSetCurrent": "hipSetDevice",
+        "CtxSynchronize": "hipDeviceSynchronize",
+        "DeviceGetCount": "hipGetDeviceCount",
+        "EventCreate": "hipEventCreateWithFlags",
+        "LaunchKernel": "hipModuleLaunchKernel",
+        "MemAlloc": "hipMalloc",
+        "MemAllocManaged": "hipMallocManaged",
+        "MemFree": "hipFree",
+        "MemFreeHost": "hipHostFree",
+        "MemHostAlloc": "hipHostMalloc",
+        "MemHostGetDevicePointer": "hipHostGetDevicePointer",
+        "MemHostRegister": "hipHostRegister",
+        "MemHostUnregister": "hipHostUnregister",
+    },
+    status_type="hipError_t",
+    device_attribute_type="hipDeviceAttribute_t",
+    function_attribute_type="hipFunction_attribute",
+    not_ready="hipErrorNotReady",
+    not_found="hipErrorNotFound",
+    out_of_memory="hipErrorOutOfMemory",
+    peer_access_already_enabled="hipErrorPeerAccessAlreadyEnabled",
+    bad_image=frozenset(
+        {
+            "hipErrorInvalidImage",
+            "hipErrorInvalidKernelFile",
+            "hipErrorNoBinaryForGpu",
+            "hipErrorSharedObjectInitFailed",
+            "hipErrorSharedObjectSymbolNotFound",
+        }
+    ),
+    faults={
+        "hipErrorAssert": "failed an assertion",
+        "hipErrorECCNotCorrectable": "met an uncorrectable memory error",
+        "hipErrorIllegalAddress": "used an invalid address",
+        "hipErrorLaunchFailure": "trapped or faulted",
+        "hipErrorLaunchTimeOut": "ran for longer than the system allows",
+    },
+    warp_size="hipDeviceAttributeWarpSize",
+    multiprocessor_count="hipDeviceAttributeMultiprocessorCount",
+    max_threads_per_block="hipDeviceAttributeMaxThreadsPerBlock",
+    max_threads_per_multiprocessor="hipDeviceAttributeMaxThreadsPerMultiProcessor",
+    max_block="hipDeviceAttributeMaxBlockDim",
+    max_grid="hipDeviceAttributeMaxGridDim",
+    max_shared_bytes="hipDeviceAttributeMaxSharedMemoryPerBlock",
+    function_max_threads="HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK",
+    function_shared_bytes="HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES",
+)
+
+_MEMORY_KINDS: dict[str, MemoryKind] = {
+    "hipMemoryTypeDevice": "device",
+    "hipMemoryTypeHost": "pinned",
+    "hipMemoryTypeManaged": "managed",
+}
+
+
+class HipApi(Api):
+    """HIP keeps each thread's last error, and PyTorch reads it after its own launches."""
+
+    def forget_error(self) -> None:
+        self.bindings.hipGetLastError()
+
+
+class HipDriver(VendorDriver):
+    """One AMD GPU."""
+
+    _default_stream = 0
+    _dlpack_device_types = (10, 11, 11)  # DLPack has no number for ROCm's managed memory.
+    _max_threads_per_axis = 2**32 - 1  # A dispatch packet counts them in 32 bits.
+
+    def __init__(self, api: Api, index: int, capabilities: frozenset[str]) -> None:
+        super().__init__(api, index, index, capabilities)
+
+    def pointer_info(self, address: int) -> PointerInfo | None:
+        # ROCm versions differ over whether ordinary memory is an error or a type of its own.
+        found = self._call("PointerGetAttributes", address, accept="hipErrorInvalidValue")
+        if found is None or found.type.name not in _MEMORY_KINDS:
+            return None
+        kind = "managed" if found.isManaged else _MEMORY_KINDS[found.type.name]
+        return PointerInfo(kind, found.device)
+
+    def copy(self, destination: int, source: int, nbytes: int, stream: int) -> None:
+        any_direction = self._api.bindings.hipMemcpyKind.hipMemcpyDefault
+        self._call("MemcpyAsync", destination, source, nbytes, any_direction, stream)
+
+    def allow_shared_bytes(self, function: int, nbytes: int) -> None:
+        """All of it is allowed from the start."""
+
+    def _name(self) -> str:
+        # The runtime takes marketing names from a table, which lacks the newest GPUs.
+        return str(self._api.call("DeviceGetName", 256, self._index)) or "AMD GPU"
+
+    def _architecture(self) -> str:
+        name = self._api.call("GetDeviceProperties", self._index).gcnArchName
+        return bytes(name).partition(b"\0")[0].decode()
+
+    def _load_image(self, image: bytes) -> int:
+        try:
+            return int(self._call("ModuleLoadData", image))
+        except DriverError as error:
+            advice = "Compile it for that target. AMD_LOG_LEVEL=1 makes the runtime say more."
+            raise self._refusal(error, advice) from None
+
+    def _new_ipc_handle(self) -> Any:
+        return self._api.bindings.hipIpcMemHandle_st()
+
+    def _ipc_handle_address(self, handle: Any) -> int:
+        return int(handle)
