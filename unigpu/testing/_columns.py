@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from dataclasses import dataclass
+from typing import Any
 
 from unigpu.backend import registry
-from unigpu.backend.specs import Spec, parse_spec, parse_target
+from unigpu.backend.errors import UnavailableError
+from unigpu.backend.specs import Spec, Target, parse_spec, parse_target
+from unigpu.testing._report import ColumnReport
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,10 @@ class Column:
     name: str
     required: bool = False
     compile_only: bool = False
+
+    def report(self, **fields: Any) -> ColumnReport:
+        """A report on this column, or a part of one."""
+        return ColumnReport(self.name, self.compile_only, **fields)
 
 
 def choose_columns(backends: str = "", require: str = "", compile_for: str = "") -> list[Column]:
@@ -31,11 +39,11 @@ def choose_columns(backends: str = "", require: str = "", compile_for: str = "")
             columns.append(Column(",".join(map(str, from_environment)), required=True))
         else:
             gpus = [name for name in registry.backend_names() if name != "cpu"]
-            chosen = _specs(",".join([*gpus, "cpu", "cpu+warp64"]), checked=False)
+            chosen = _specs(",".join([*gpus, "cpu", "cpu+warp64"]))
     for wanted in required:
-        if not any(_covers(wanted, spec) for spec in chosen):
+        if not any(covers(wanted, spec) for spec in chosen):
             chosen.append(wanted)
-    columns += [Column(str(spec), any(_covers(r, spec) for r in required)) for spec in chosen]
+    columns += [Column(str(spec), any(covers(r, spec) for r in required)) for spec in chosen]
     if compile_for.strip():
         columns += [Column(_target(text), compile_only=True) for text in compile_for.split(",")]
     return list(dict.fromkeys(columns))
@@ -43,32 +51,36 @@ def choose_columns(backends: str = "", require: str = "", compile_for: str = "")
 
 def absence(column: Column) -> str | None:
     """Why the column's backend is absent, or None. A broken backend is not absent: it fails."""
-    if column.compile_only or column.required:
+    if column.required:
         return None
     probe = registry.probe_backend(parse_spec(column.name)[0].backend)
-    return probe.reason or "no device is visible" if probe.state == "absent" else None
+    return (probe.reason or "no device is visible") if probe.state == "absent" else None
 
 
-def _covers(required: Spec, spec: Spec) -> bool:
+def covers(required: Spec, spec: Spec) -> bool:
+    """Whether requiring `required` requires `spec`. A bare name covers all its backend's specs."""
     return spec == required or str(required) == spec.backend
 
 
-def _specs(text: str, checked: bool = True) -> list[Spec]:
+def _specs(text: str) -> list[Spec]:
     specs = list(parse_spec(text)) if text.strip() else []
-    for spec in specs if checked else ():
-        _check_installed(spec.backend)
+    for spec in specs:
+        _check_names(spec)
     return specs
 
 
 def _target(text: str) -> str:
     target = parse_target(text)
-    _check_installed(target.backend)
+    _check_names(target)
     if not target.architecture:
         raise ValueError(f"{text!r} names no architecture. Write 'cuda:sm_80' or 'hip:gfx90a'.")
     return str(target)
 
 
-def _check_installed(name: str) -> None:
-    if not registry.is_installed(name):
+def _check_names(spec: Spec | Target) -> None:
+    if not registry.is_installed(spec.backend):
         installed = ", ".join(registry.backend_names())
-        raise ValueError(f"there is no backend named {name!r}. Installed: {installed}.")
+        raise ValueError(f"there is no backend named {spec.backend!r}. Installed: {installed}.")
+    if spec.options:
+        with contextlib.suppress(UnavailableError):  # A faulty plugin fails its own column.
+            registry.check_options(spec.backend, spec.options)

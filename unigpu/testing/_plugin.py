@@ -2,30 +2,25 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
-from collections.abc import Generator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
-import unigpu
-from unigpu.backend.errors import Error
-from unigpu.testing._columns import Column, absence, choose_columns
+from unigpu.testing._flags import FLAGS
 
 if TYPE_CHECKING:
     from unigpu._runtime.device import Device
+    from unigpu.testing._runner import Runner
 
-_COLUMNS = pytest.StashKey[list[Column]]()
-_DEVICE = pytest.StashKey["Device"]()
-
-_absence = functools.cache(absence)
+_RUNNER = pytest.StashKey["Runner"]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("unigpu", "running tests on each unigpu backend")
-    group.addoption("--unigpu-backends", metavar="SPECS", default="", help="the columns to run")
-    group.addoption("--unigpu-require", metavar="SPECS", default="", help="fail if absent")
+    group = parser.getgroup("unigpu", "tests that take the fixture unigpu_device")
+    for name, (metavar, description) in FLAGS.items():
+        kind = Path if metavar == "FILE" else str
+        group.addoption(f"--unigpu-{name}", metavar=metavar, type=kind, help=description)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -33,12 +28,14 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         "unigpu_requires(*capabilities): skip where unigpu_device lacks one of the capabilities",
     )
+    if any(config.getoption(f"--unigpu-{name}") for name in FLAGS):
+        runner_of(config)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "unigpu_device" in metafunc.fixturenames:
-        columns = _columns(metafunc.config)
+        columns = runner_of(metafunc.config).device_columns
         names = [column.name for column in columns]
         metafunc.parametrize("unigpu_device", columns, ids=names, indirect=True, scope="session")
 
@@ -46,58 +43,19 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 @pytest.fixture(scope="session")
 def unigpu_device(request: pytest.FixtureRequest) -> Device:
     """Each column's device in turn. During the test, `unigpu.device()` returns it too."""
-    return unigpu.device(request.param.name)
+    if not hasattr(request, "param"):
+        pytest.fail(
+            "unigpu_device must be an argument of a test function or of one of its fixtures, "
+            "so that pytest can repeat the test for each backend",
+            pytrace=False,
+        )
+    return runner_of(request.config).device(request.param)
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
-    with pytest.MonkeyPatch.context() as patch:
-        if column := column_of(item):
-            # Through the environment, the test's threads and child processes follow as well.
-            patch.setenv("UNIGPU_BACKEND", column.name)
-        return (yield)
+def runner_of(config: pytest.Config) -> Runner:
+    """The part of the plugin that does the work, which is set up when first needed."""
+    if _RUNNER not in config.stash:
+        from unigpu.testing._runner import start
 
-
-def pytest_runtest_setup(item: pytest.Item) -> None:
-    column = column_of(item)
-    if column is None:
-        return
-    if reason := _absence(column):
-        pytest.skip(f"{column.name} is absent: {reason}")
-    device = unigpu.device(column.name)
-    for marker in item.iter_markers("unigpu_requires"):
-        if missing := [name for name in marker.args if not device.supports(name)]:
-            pytest.skip(f"{column.name} lacks {', '.join(missing)}")
-    item.stash[_DEVICE] = device
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    yield
-    if _DEVICE in item.stash:
-        item.stash[_DEVICE].synchronize()
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
-    yield
-    if _DEVICE in item.stash:
-        with contextlib.suppress(Error):
-            item.stash[_DEVICE].synchronize()
-
-
-def column_of(item: pytest.Item) -> Column | None:
-    """The column that a test runs in, if it takes the fixture."""
-    callspec = getattr(item, "callspec", None)
-    column = callspec.params.get("unigpu_device") if callspec else None
-    return column if isinstance(column, Column) else None
-
-
-def _columns(config: pytest.Config) -> list[Column]:
-    if _COLUMNS not in config.stash:
-        option = config.option
-        try:
-            config.stash[_COLUMNS] = choose_columns(option.unigpu_backends, option.unigpu_require)
-        except ValueError as error:
-            raise pytest.UsageError(str(error)) from None
-    return config.stash[_COLUMNS]
+        config.stash[_RUNNER] = start(config)
+    return config.stash[_RUNNER]

@@ -55,6 +55,15 @@ class ColumnReport:
     def failed(self) -> bool:
         return self.state == "broken" or any(r.outcome == "failed" for r in self.results.values())
 
+    def absorb(self, part: ColumnReport) -> None:
+        """Adds what a later part of the same run says about this column."""
+        if STATES.index(part.state) > STATES.index(self.state):
+            self.state, self.reason = part.state, part.reason
+        self.device = self.device or part.device
+        self.target = self.target or part.target
+        for test, result in part.results.items():
+            self.results[test] = combine([self.results.get(test, result), result])
+
 
 Report = list[ColumnReport]
 
@@ -65,6 +74,11 @@ def clip(log: str, limit: int = MAX_LOG_CHARACTERS) -> str:
         return log
     half = limit // 2
     return f"{log[:half]}\n[{len(log) - 2 * half:,} characters left out]\n{log[-half:]}"
+
+
+def combine(results: Iterable[Result]) -> Result:
+    """The result that matters most."""
+    return min(results, key=lambda result: OUTCOMES.index(result.outcome))
 
 
 def merge(reports: Iterable[Report]) -> Report:
@@ -115,7 +129,7 @@ def from_json(text: str | bytes) -> Report:
         )
     columns = _field(data, "columns", list)
     _check_column_count(columns)
-    return [_read_column(column) for column in columns]
+    return [read_column(column) for column in columns]
 
 
 def _dump(report: Report) -> str:
@@ -134,7 +148,8 @@ def _check_column_count(columns: list[Any]) -> None:
         raise ValueError(f"a report has 1 to {MAX_COLUMNS} columns, not {len(columns)}")
 
 
-def _read_column(data: object) -> ColumnReport:
+def read_column(data: object) -> ColumnReport:
+    """The inverse of `dataclasses.asdict`. Raises `ValueError`."""
     texts = ("name", "reason", "device", "target", "host", "started", "unigpu_version")
     return ColumnReport(
         **{name: _field(data, name, str) for name in texts},

@@ -1,0 +1,107 @@
+"""`unigpu matrix`: runs tests on every backend, or merges such runs."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import os
+import signal
+import sys
+from pathlib import Path
+
+from unigpu.backend.errors import UnavailableError
+from unigpu.backend.specs import parse_spec
+from unigpu.testing import _report
+from unigpu.testing._columns import choose_columns, covers
+from unigpu.testing._flags import FLAGS
+from unigpu.testing._matrix import run_matrix
+from unigpu.testing._output import Files
+from unigpu.testing._report import ColumnReport, Report
+from unigpu.testing._table import to_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "unigpu matrix [OPTION...] [PATH...] [-- PYTEST_ARGUMENT...]"
+    parser.description = (
+        "Runs each test that takes the pytest fixture unigpu_device once for each backend, in "
+        "child processes, and prints a table of tests by backend. An absent backend is skipped, "
+        "with its reason. Whatever follows -- goes to pytest."
+    )
+    parser.epilog = "The exit status is 1 if a test failed or a column is broken."
+    parser.add_argument(
+        "paths", metavar="PATH", nargs="*", help="tests to run (default: the conformance suite)"
+    )
+    for name, (metavar, description) in FLAGS.items():
+        kind = Path if metavar == "FILE" else str
+        parser.add_argument(f"--{name}", metavar=metavar, type=kind, help=description)
+    parser.add_argument(
+        "--merge",
+        metavar="FILE",
+        type=Path,
+        nargs="+",
+        help="run nothing, and show these saved JSON reports side by side",
+    )
+    parser.add_argument(
+        "--jobs",
+        metavar="N",
+        type=_positive,
+        help="columns to run at once (default: 1, or for the conformance suite one for each core)",
+    )
+    parser.add_argument(
+        "--timeout",
+        metavar="SECONDS",
+        type=_positive,
+        help="fail a test that takes longer, and go on with the next (default: no limit)",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    files = Files(arguments.json, arguments.html)
+    report, interrupted = (_merge(arguments), False) if arguments.merge else _run(arguments)
+    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    try:
+        files.save(report)
+    finally:
+        print(to_text(report, colour), end="")
+    if interrupted:
+        raise KeyboardInterrupt
+    return int(any(column.failed for column in report))
+
+
+def _run(arguments: argparse.Namespace) -> tuple[Report, bool]:
+    columns = choose_columns(
+        arguments.backends or "", arguments.require or "", arguments.compile_for or ""
+    )
+    for path in arguments.paths:
+        if not Path(path.partition("::")[0]).exists():
+            raise ValueError(f"there is no file or folder {path}")
+    if importlib.util.find_spec("pytest") is None:
+        raise UnavailableError("running tests needs pytest: pip install pytest")
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        # The children have process groups of their own, so they end only if we unwind.
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    jobs = arguments.jobs or (1 if arguments.paths else len(os.sched_getaffinity(0)))
+    return run_matrix(
+        columns, arguments.paths, arguments.passed_on, jobs=jobs, timeout_s=arguments.timeout
+    )
+
+
+def _merge(arguments: argparse.Namespace) -> Report:
+    for_a_run = ("paths", "backends", "compile_for", "jobs", "timeout", "passed_on")
+    if any(getattr(arguments, name) for name in for_a_run):
+        raise ValueError("--merge runs no tests: it goes only with --require, --json and --html")
+    report = _report.merge(_report.load(path) for path in arguments.merge)
+    ran = [c for c in report if c.state == "ran" and c.results and not c.compile_only]
+    for required in parse_spec(arguments.require) if arguments.require else ():
+        if not any(covers(required, spec) for column in ran for spec in parse_spec(column.name)):
+            reason = "it is required, and it ran in none of the reports"
+            missing = ColumnReport(str(required), state="broken", reason=reason)
+            report = _report.merge([report, [missing]])
+    return report
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 10**9:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)

@@ -1,0 +1,174 @@
+"""Runs one column in a child process, and in a new one after each crash or lost device."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import unigpu
+from unigpu.testing._columns import Column
+from unigpu.testing._journal import Journal
+from unigpu.testing._report import MAX_LOG_CHARACTERS, ColumnReport, Result, clip, read_column
+
+_PYTEST_OK, _PYTEST_FAILED, _PYTEST_NO_TESTS = 0, 1, 5
+
+
+class ColumnRun:
+    """Call `poll` until `finished`. Results go into `report`, which is keyed by name."""
+
+    def __init__(
+        self,
+        column: Column,
+        pytest_arguments: Sequence[str],
+        report: dict[str, ColumnReport],
+        folder: Path,
+        timeout_s: float | None,
+    ) -> None:
+        self.column = column
+        self.report = report[column.name]
+        self.total = 0
+        self.test: str | None = None
+        """The test that is running."""
+        self.finished = False
+        self._arguments = pytest_arguments
+        self._all_columns = report
+        self._timeout_s = timeout_s
+        folder.mkdir()
+        self._output = folder / "output"
+        self._journal = Journal(folder / "journal")
+        self._journal.path.touch()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._tried = 0
+        self._tried_by_earlier_processes = 0
+        self._output_start = 0
+        self._last_news = time.monotonic()
+        self._done: tuple[int, bool] | None = None
+
+    def poll(self) -> None:
+        """Starts a process, or takes in its news."""
+        if self._process is None:
+            self._start()
+            return
+        status = self._process.poll()
+        for kind, value in self._journal.read_new():
+            self._take(kind, value)
+        if status is not None:
+            self._ended(status, _describe_exit(status))
+        elif self._timeout_s and time.monotonic() - self._last_news > self._timeout_s:
+            self._ended(-signal.SIGKILL, f"was stopped after {self._timeout_s:g} s (--timeout)")
+
+    def interrupt(self) -> None:
+        """Ends the column early, keeping what it has so far."""
+        self._kill()
+        if not self.finished:
+            self._break("interrupted" + (f" during {self.test}" if self.test else ""))
+
+    def _start(self) -> None:
+        # The current folder is importable only if that is where unigpu itself came from.
+        from_here = Path(unigpu.__file__).parents[1] == Path.cwd()
+        # A required column is named by the environment alone, where it may be a comma list.
+        backends = "" if self.column.required else self.column.name
+        command = [
+            *([sys.executable] if from_here else [sys.executable, "-P"]),
+            *("-m", "pytest", "-p", "no:unigpu"),
+            *("-p", "unigpu.testing._plugin", "-p", "unigpu.testing._child"),
+            f"--matrix-journal={self._journal.path}",
+            f"--unigpu-backends={backends}",
+            "--unigpu-require=",
+            *("--continue-on-collection-errors", "--capture=sys", "--color=no"),
+            *("--verbosity=-1", "--tb=short", "--no-summary"),
+            *self._arguments,
+        ]
+        self._tried_by_earlier_processes = self._tried
+        self._output_start, self._done, self._last_news = 0, None, time.monotonic()
+        with self._output.open("wb") as output:
+            self._process = subprocess.Popen(
+                command,
+                env={**os.environ, "UNIGPU_BACKEND": self.column.name},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                process_group=0,
+            )
+
+    def _take(self, kind: str, value: Any) -> None:
+        self._last_news = time.monotonic()
+        if kind == "collected":
+            self.total = self._tried + value
+        elif kind == "started":
+            self.test, self._output_start = value
+            self._tried += 1
+        elif kind == "part":
+            part = read_column(value)
+            self._all_columns[part.name].absorb(part)
+        elif kind == "finished":
+            self._add_native_output(end=value)
+            self.test, self._output_start = None, value
+        elif kind == "done":
+            self._done = (value[0], value[1])
+
+    def _add_native_output(self, end: int) -> None:
+        """What kernels and drivers print, such as a failed assert, bypasses pytest's capture."""
+        result = self.report.results.get(self.test or "")
+        if self.test and result and result.outcome == "failed" and end > self._output_start:
+            log = clip(f"{result.log}\n---- Native output ----\n{self._read_output(end)}")
+            self.report.results[self.test] = replace(result, log=log)
+
+    def _ended(self, status: int, how: str) -> None:
+        self._kill()
+        output = self._read_output(self._output.stat().st_size)
+        made_progress = self._tried > self._tried_by_earlier_processes
+        if self.test is not None:
+            log = clip(f"The process {how} during this test.\n{output}")
+            self.report.absorb(self.column.report(results={self.test: Result("failed", 0, log)}))
+            self.test = None
+            self.finished = self._tried >= self.total
+        elif self._done is not None and self._done[1] and made_progress:
+            self.finished = self._tried >= self.total
+        elif self.report.state != "ran":
+            self.finished = True
+        elif self._done is None or self._done[0] != status:
+            self._break(f"pytest {how}\n{output}")
+        elif status in (_PYTEST_OK, _PYTEST_NO_TESTS) and not self.report.results:
+            self._break("no selected test takes the fixture unigpu_device")
+        elif status in (_PYTEST_OK, _PYTEST_NO_TESTS) or self._explains(status):
+            self.finished = True
+        else:
+            self._break(f"pytest {how}\n{output}")
+
+    def _explains(self, status: int) -> bool:
+        """Whether the report shows a failure that accounts for pytest's exit status."""
+        columns = [c for c in self._all_columns.values() if c is self.report or c.compile_only]
+        return status == _PYTEST_FAILED and any(column.failed for column in columns)
+
+    def _break(self, reason: str) -> None:
+        self.report.absorb(self.column.report(state="broken", reason=clip(reason.strip(), 4000)))
+        self.finished = True
+
+    def _kill(self) -> None:
+        """Ends the process, if need be, and whatever it left running."""
+        if self._process is not None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+            self._process = None
+
+    def _read_output(self, end: int) -> str:
+        start = max(self._output_start, end - MAX_LOG_CHARACTERS)
+        with self._output.open("rb") as file:
+            file.seek(start)
+            return file.read(max(end - start, 0)).decode(errors="replace").strip()
+
+
+def _describe_exit(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    return f"was killed by signal {-status} ({signal.strsignal(-status)})"

@@ -1,0 +1,147 @@
+"""The pytest hooks round each test that takes `unigpu_device`."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from dataclasses import asdict
+
+import pytest
+
+from unigpu._runtime import selection
+from unigpu._runtime.device import Device
+from unigpu.backend.errors import DeviceLostError, Error
+from unigpu.testing._columns import Column, absence, choose_columns
+from unigpu.testing._recorder import ReportWriter
+from unigpu.testing._report import ColumnReport
+
+_MOST_PENDING_ERRORS = 100
+
+
+def start(config: pytest.Config) -> Runner:
+    """Reads the flags and registers the hooks that they call for."""
+    option = config.option
+    try:
+        columns = choose_columns(
+            option.unigpu_backends or "",
+            option.unigpu_require or "",
+            option.unigpu_compile_for or "",
+        )
+        if (option.unigpu_json or option.unigpu_html) and not hasattr(config, "workerinput"):
+            writer = ReportWriter(columns, option.unigpu_json, option.unigpu_html)
+            config.pluginmanager.register(writer)
+    except (ValueError, OSError) as error:
+        raise pytest.UsageError(str(error)) from None
+    runner = Runner([column for column in columns if not column.compile_only])
+    config.pluginmanager.register(runner)
+    return runner
+
+
+def column_of(item: pytest.Item) -> Column | None:
+    """The column that a test runs in, if it takes the fixture."""
+    callspec = getattr(item, "callspec", None)
+    column = callspec.params.get("unigpu_device") if callspec else None
+    return column if isinstance(column, Column) else None
+
+
+class Runner:
+    """Opens each column's device, skips what it cannot run, and waits for it after each test."""
+
+    def __init__(self, device_columns: list[Column]) -> None:
+        self.device_columns = device_columns
+        self.lost_in: dict[Column, str] = {}
+        """For each column whose device is lost, the test in which that happened."""
+        self._devices: dict[Column, Device] = {}
+        self._states: dict[Column, ColumnReport] = {}
+        self._running: Column | None = None
+        self._failed = False
+
+    def device(self, column: Column) -> Device:
+        """Skips the test if the backend is absent, and fails it if the device will not open."""
+        state = self._state(column)
+        if state.state == "absent":
+            pytest.skip(f"{column.name} is absent: {state.reason}")
+        if state.state == "broken":
+            pytest.fail(state.reason, pytrace=False)
+        return self._devices[column]
+
+    def _state(self, column: Column) -> ColumnReport:
+        if column not in self._states:
+            self._states[column] = self._open(column)
+        return self._states[column]
+
+    def _open(self, column: Column) -> ColumnReport:
+        if reason := absence(column):
+            return column.report(state="absent", reason=reason)
+        try:
+            device = self._devices[column] = selection.device(column.name)
+        except Exception as error:
+            return column.report(state="broken", reason=f"{type(error).__name__}: {error}")
+        return column.report(device=device.name, target=device.target)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        self._running, self._failed = None, False
+        with pytest.MonkeyPatch.context() as patch:
+            if column := column_of(item):
+                # Through the environment, the test's threads and child processes follow as well.
+                patch.setenv("UNIGPU_BACKEND", column.name)
+            return (yield)
+
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        column = column_of(item)
+        if column is None:
+            return
+        device = self.device(column)
+        if column in self.lost_in:
+            pytest.fail(
+                f"a kernel fault in {self.lost_in[column]} left {column.name} unusable in this "
+                "process. `unigpu matrix` goes on in a new one.",
+                pytrace=False,
+            )
+        for marker in item.iter_markers("unigpu_requires"):
+            if marker.kwargs or not marker.args or not all(isinstance(a, str) for a in marker.args):
+                pytest.fail('write unigpu_requires("capability", ...)', pytrace=False)
+            if missing := [name for name in marker.args if not device.supports(name)]:
+                pytest.skip(f"{column.name} lacks {', '.join(missing)}")
+        self._running = column
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self) -> Generator[None, None, None]:
+        yield
+        if self._running:
+            self._devices[self._running].synchronize()
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
+        try:
+            yield
+        finally:
+            errors = self._drain(self._running, item) if self._running else []
+        if errors and not self._failed:
+            raise errors[0]
+
+    def _drain(self, column: Column, item: pytest.Item) -> list[Exception]:
+        """Takes every error that the test left queued, so that none is blamed on the next."""
+        errors: list[Exception] = []
+        while len(errors) < _MOST_PENDING_ERRORS:
+            try:
+                self._devices[column].synchronize()
+                break
+            except DeviceLostError as error:
+                self.lost_in[column] = item.nodeid
+                return [*errors, error]
+            except (Error, IndexError) as error:
+                errors.append(error)
+        return errors
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        self._failed |= call.excinfo is not None and not report.skipped
+        self._failed |= hasattr(report, "wasxfail")
+        if (column := column_of(item)) and report.when == "setup":
+            # Plain values in an attribute survive the trip from an xdist worker.
+            report.__dict__["unigpu_column"] = asdict(self._state(column))
+        return report
