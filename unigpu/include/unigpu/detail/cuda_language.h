@@ -1,0 +1,111 @@
+// What NVRTC has built in, beyond functions of numbers, for the targets that are not NVIDIA's.
+#pragma once
+
+// CUDA source hides device code behind these, and would lose it without a word if they were unset.
+// 700 is the last architecture whose fast paths need neither PTX nor tensor cores as a rule.
+#define __CUDACC__ 1
+#ifndef __CUDA_ARCH__
+#define __CUDA_ARCH__ 700
+#endif
+
+#ifndef NULL
+#define NULL __null
+#endif
+
+#ifdef NDEBUG
+#define assert(...) static_cast<void>(0)
+#else
+#define assert(...)                     \
+  ((__VA_ARGS__) ? static_cast<void>(0) \
+                 : ::unigpu::detail::fail_assertion(#__VA_ARGS__, __FILE__, __LINE__))
+#endif
+
+constexpr int warpSize = UNIGPU_WARP_SIZE;
+
+typedef long clock_t;
+__device__ __forceinline__ clock_t clock() { return clock64(); }
+
+__device__ __forceinline__ void* operator new(size_t, void* place) noexcept { return place; }
+__device__ __forceinline__ void* operator new[](size_t, void* place) noexcept { return place; }
+
+// Loads and stores with a hint for NVIDIA's caches. Those that bypass a cache are how some kernels
+// talk between blocks, so they must reach memory each time.
+#define UNIGPU_CACHED_LOAD(name)                        \
+  template <class T>                                    \
+  __device__ __forceinline__ T name(const T* address) { \
+    return *address;                                    \
+  }
+#define UNIGPU_CACHED_STORE(name)                                                     \
+  template <class T>                                                                  \
+  __device__ __forceinline__ void name(T* address, unigpu::detail::same_t<T> value) { \
+    *address = value;                                                                 \
+  }
+UNIGPU_CACHED_LOAD(__ldg)
+UNIGPU_CACHED_LOAD(__ldca)
+UNIGPU_CACHED_LOAD(__ldcs)
+UNIGPU_CACHED_LOAD(__ldlu)
+UNIGPU_CACHED_STORE(__stwb)
+UNIGPU_CACHED_STORE(__stcs)
+#undef UNIGPU_CACHED_LOAD
+#undef UNIGPU_CACHED_STORE
+
+namespace unigpu {
+namespace detail {
+
+// T as the widest words that its alignment allows.
+template <class T>
+struct Pieces {
+  struct Aligned {
+    char bytes[alignof(T) < 8 ? alignof(T) : 8];
+  };
+  using Piece = bits_t<Aligned>;
+  static constexpr int count = sizeof(T) / sizeof(Piece);
+  Piece at[count];
+};
+
+}  // namespace detail
+}  // namespace unigpu
+
+template <class T>
+__device__ __forceinline__ T __ldcv(const T* address) {
+  using namespace unigpu::detail;
+  using Pieces = unigpu::detail::Pieces<T>;
+  Pieces pieces;
+  auto from = reinterpret_cast<const typename Pieces::Piece*>(address);
+  for (int i = 0; i < Pieces::count; ++i) pieces.at[i] = atomic_load<Scope::system>(from + i);
+  return unigpu::detail::bit_cast<T>(pieces);
+}
+template <class T>
+__device__ __forceinline__ T __ldcg(const T* address) {
+  return __ldcv(address);
+}
+template <class T>
+__device__ __forceinline__ void __stwt(T* address, unigpu::detail::same_t<T> value) {
+  using namespace unigpu::detail;
+  using Pieces = unigpu::detail::Pieces<T>;
+  Pieces pieces = unigpu::detail::bit_cast<Pieces>(value);
+  auto to = reinterpret_cast<typename Pieces::Piece*>(address);
+  for (int i = 0; i < Pieces::count; ++i) atomic_store<Scope::system>(to + i, pieces.at[i]);
+}
+template <class T>
+__device__ __forceinline__ void __stcg(T* address, unigpu::detail::same_t<T> value) {
+  __stwt(address, value);
+}
+
+// Textures and surfaces are declared only so that their use gets a clear error.
+typedef unsigned long long cudaTextureObject_t;
+typedef unsigned long long cudaSurfaceObject_t;
+#define UNIGPU_UNSUPPORTED_TEXTURE(name)                                                      \
+  template <class T = float, class... Arguments>                                              \
+  __device__ T name(Arguments...) {                                                           \
+    static_assert(sizeof(T) == 0,                                                             \
+                  "unigpu: textures and surfaces work only on cuda; pass a pointer instead"); \
+    return T();                                                                               \
+  }
+UNIGPU_UNSUPPORTED_TEXTURE(tex1Dfetch)
+UNIGPU_UNSUPPORTED_TEXTURE(tex1D)
+UNIGPU_UNSUPPORTED_TEXTURE(tex2D)
+UNIGPU_UNSUPPORTED_TEXTURE(tex3D)
+UNIGPU_UNSUPPORTED_TEXTURE(surf2Dread)
+UNIGPU_UNSUPPORTED_TEXTURE(surf2Dwrite)
+#undef UNIGPU_UNSUPPORTED_TEXTURE
