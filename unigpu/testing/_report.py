@@ -93,7 +93,8 @@ def merge(reports: Iterable[Report]) -> Report:
         if column.state != "absent" or column.name not in present:
             merged.append(column)
             present.add(column.name)
-    return merged
+    order = list(dict.fromkeys(column.name for column in columns))
+    return sorted(merged, key=lambda column: order.index(column.name))
 
 
 def to_json(report: Report) -> str:
