@@ -49,7 +49,7 @@ class ColumnRun:
         self._tried = 0
         self._tried_by_earlier_processes = 0
         self._output_start = 0
-        self._last_news = time.monotonic()
+        self._began = 0.0
         self._done: tuple[int, bool] | None = None
 
     def poll(self) -> None:
@@ -62,7 +62,7 @@ class ColumnRun:
             self._take(kind, value)
         if status is not None:
             self._ended(status, _describe_exit(status))
-        elif self._timeout_s and time.monotonic() - self._last_news > self._timeout_s:
+        elif self.test and self._timeout_s and time.monotonic() > self._began + self._timeout_s:
             self._ended(-signal.SIGKILL, f"was stopped after {self._timeout_s:g} s (--timeout)")
 
     def interrupt(self) -> None:
@@ -88,7 +88,7 @@ class ColumnRun:
             *self._arguments,
         ]
         self._tried_by_earlier_processes = self._tried
-        self._output_start, self._done, self._last_news = 0, None, time.monotonic()
+        self._output_start, self._done = 0, None
         with self._output.open("wb") as output:
             self._process = subprocess.Popen(
                 command,
@@ -100,12 +100,12 @@ class ColumnRun:
             )
 
     def _take(self, kind: str, value: Any) -> None:
-        self._last_news = time.monotonic()
         if kind == "collected":
             self.total = self._tried + value
         elif kind == "started":
             self.test, self._output_start = value
             self._tried += 1
+            self._began = time.monotonic()
         elif kind == "part":
             part = read_column(value)
             self._all_columns[part.name].absorb(part)

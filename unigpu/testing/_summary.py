@@ -47,8 +47,9 @@ def cell(column: ColumnReport, tests: list[str]) -> tuple[str, str]:
     outcome = min(counts, key=OUTCOMES.index)
     if len(tests) == 1:
         return outcome, _WORDS[outcome]
-    share = str(len(tests)) if counts[outcome] == len(tests) else f"{counts[outcome]}/{len(tests)}"
-    return outcome, f"{_WORDS[outcome]} {share}"
+    if outcome == "failed":
+        return outcome, f"{_WORDS[outcome]} {counts[outcome]}/{len(tests)}"
+    return outcome, ", ".join(f"{_WORDS[name]} {counts[name]}" for name in OUTCOMES if counts[name])
 
 
 def tally(results: Iterable[Result]) -> str:
