@@ -1,6 +1,12 @@
 """One CUDA or HIP C++ kernel, with the same answer on NVIDIA, on AMD and with no GPU."""
 
+from unigpu._runtime.array import Array
 from unigpu._runtime.config import Config, configure
+from unigpu._runtime.device import Device
+from unigpu._runtime.importing import from_dlpack
+from unigpu._runtime.kernel import Kernel
+from unigpu._runtime.selection import device, devices
+from unigpu._runtime.stream import Event, Stream
 from unigpu.backend.errors import (
     CheckError,
     ClosedError,
@@ -22,21 +28,29 @@ from unigpu.backend.registry import probe
 __version__ = "0.1.0"
 
 __all__ = [
+    "Array",
     "CheckError",
     "ClosedError",
     "CompileError",
     "Config",
+    "Device",
     "DeviceLostError",
     "DriverError",
     "Error",
+    "Event",
     "ForkError",
+    "Kernel",
     "KernelError",
     "NoGPUWarning",
     "OutOfMemoryError",
     "PortabilityWarning",
     "Probe",
+    "Stream",
     "UnavailableError",
     "UnsupportedError",
     "configure",
+    "device",
+    "devices",
+    "from_dlpack",
     "probe",
 ]

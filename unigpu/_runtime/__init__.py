@@ -1,0 +1,1 @@
+"""Devices, streams, arrays, kernels and their lifetime, written once above the backends."""

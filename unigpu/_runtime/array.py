@@ -1,0 +1,174 @@
+"""`Array`: a strided view of memory that a device can reach."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from unigpu._runtime import exporting, layout, transfers
+from unigpu._runtime.host_memory import host_view
+from unigpu._runtime.native import ArrayBase, contiguous_strides, set_array_type
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+    from unigpu._runtime.stream import Stream
+
+
+class Array(ArrayBase):
+    """A strided view with NumPy's rules. Made by `Device.empty`, `zeros`, `full` and `asarray`.
+
+    It has `shape`, `dtype`, `strides` (in bytes), `size`, `nbytes`, `ptr`, `kind` and `device`.
+    Its memory is released when its last view is dropped and no queued work needs it.
+    """
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        raise TypeError("arrays are made by a device: use dev.empty, zeros, full or asarray")
+
+    def __repr__(self) -> str:
+        state = "closed" if self._closed else self.kind
+        return f"<unigpu.Array {self.shape} {self.dtype}, {state}, on {self.device._spec}>"
+
+    def __reduce__(self) -> Any:
+        raise TypeError("an Array cannot be pickled or copied: use to_numpy, or export_ipc")
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a 0-d array has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[position] for position in range(len(self)))
+
+    def __bool__(self) -> bool:
+        raise TypeError("an Array has no truth value: test its size, or what to_numpy() gives")
+
+    def __getitem__(self, key: Any) -> Array:
+        """A view, by basic indexing or by a field's name. One element gives a 0-d view."""
+        if isinstance(key, str):
+            fields = self.dtype.fields
+            if fields is None or key not in fields:
+                raise ValueError(f"{self.dtype} has no field named {key!r}")
+            return self._typed_view(self.shape, self.strides, fields[key][1], fields[key][0])
+        return self._view(*layout.index(self.shape, self.strides, key), self.dtype)
+
+    @property
+    def T(self) -> Array:
+        """A view with the axes reversed."""
+        return self._view(self.shape[::-1], self.strides[::-1], 0, self.dtype)
+
+    def transpose(self, *axes: int | Sequence[int] | None) -> Array:
+        """A view with the axes in the given order, or reversed."""
+        if not axes or (len(axes) == 1 and axes[0] is None):
+            return self.T
+        order = layout.permutation(_one_or_many(axes, "axes"), self.ndim)
+        shape, strides = [self.shape[i] for i in order], [self.strides[i] for i in order]
+        return self._view(shape, strides, 0, self.dtype)
+
+    def reshape(self, *shape: int | Sequence[int]) -> Array:
+        """A view with another shape. Raises `ValueError` where that would need a copy."""
+        wanted = _one_or_many(shape, "a shape")
+        lengths, strides = layout.reshape(self.shape, self.strides, self.dtype.itemsize, wanted)
+        return self._view(lengths, strides, 0, self.dtype)
+
+    def view(self, dtype: DTypeLike) -> Array:
+        """A view of the same bytes as another dtype."""
+        new = layout.as_dtype(dtype)
+        sizes = self.dtype.itemsize, new.itemsize
+        return self._typed_view(*layout.reinterpret(self.shape, self.strides, *sizes), 0, new)
+
+    def broadcast_to(self, shape: int | Sequence[int]) -> Array:
+        """A read-only view that repeats the array to fill `shape`."""
+        target = layout.as_shape(shape, self.dtype.itemsize)
+        strides = layout.broadcast(self.shape, self.strides, target)
+        return self._view(target, strides, 0, self.dtype, True)
+
+    def copy_from(self, src: Any, *, stream: Stream | None = None) -> None:
+        """Copies `src`, broadcast to this shape, from any layout, kind or device.
+
+        Raises `TypeError` for another dtype. Blocks only for host data, and where the copy must
+        go through the host. Overlapping arrays give NumPy's result.
+        """
+        transfers.copy(self, src, self.device._resolve_stream(stream))
+
+    def fill(self, value: Any, *, stream: Stream | None = None) -> None:
+        """Sets every element to `value`, converted as NumPy would. Does not block."""
+        transfers.fill(self, value, self.device._resolve_stream(stream))
+
+    def to_numpy(
+        self, *, out: NDArray[Any] | None = None, stream: Stream | None = None
+    ) -> NDArray[Any]:
+        """Waits as `synchronize` does, and copies the data to a new C-ordered array or to `out`."""
+        return transfers.to_numpy(self, out, self.device._resolve_stream(stream))
+
+    def synchronize(self) -> None:
+        """Blocks until every stream has finished its work on this array's allocation.
+
+        Raises as `Stream.synchronize` does.
+        """
+        lease = self._lease
+        if lease.resource.exported:  # Other libraries most likely use the default stream.
+            self.device._default_stream._timeline.stamp(lease)
+        for timeline, ticket in lease.resource.uses():
+            timeline.wait(ticket)
+
+    def close(self) -> None:
+        """Gives the memory up now, without blocking. Later use raises `ClosedError`.
+
+        This closes the array's views too, while closing a view closes only that view. Queued work,
+        and what NumPy or another library was given, keep the memory valid while they need it.
+        """
+        self._close()
+        if not self.device._inherited:
+            self.device._lifetime.collect()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if self.kind == "device":
+            raise TypeError(
+                "NumPy cannot share device memory: use to_numpy() for a copy, or make the array "
+                'with kind="pinned" or kind="managed"'
+            )
+        self.synchronize()
+        shared = host_view(self)
+        if copy is False and dtype is not None and np.dtype(dtype) != self.dtype:
+            raise ValueError(f"converting {self.dtype} to {np.dtype(dtype)} needs a copy")
+        return shared.astype(self.dtype if dtype is None else dtype, copy=bool(copy))
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return exporting.dlpack_device(self)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        return exporting.to_dlpack(self, stream, max_version, dl_device, copy)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return exporting.cuda_array_interface(self)
+
+    def _typed_view(
+        self, shape: layout.Shape, strides: layout.Shape, offset: int, dtype: np.dtype[Any]
+    ) -> Array:
+        """A view in which a dtype that is itself an array becomes further axes."""
+        inner = contiguous_strides(dtype.shape, dtype.base.itemsize)
+        return self._view(shape + dtype.shape, strides + inner, offset, dtype.base)
+
+
+def _one_or_many(arguments: tuple[Any, ...], what: str) -> layout.Shape:
+    return layout.as_integers(arguments[0] if len(arguments) == 1 else arguments, what)
+
+
+set_array_type(Array)
