@@ -80,3 +80,21 @@ def test_importing_unigpu_is_inert(project):
         print(sorted(heavy & set(sys.modules) - modules), os.listdir("/proc/self/task") == threads)
     """)
     assert output == "[] True\n"
+
+
+def test_a_forked_child_gets_a_new_cpu_and_no_gpu(project):
+    project.install_backend("toy")
+    output = project.script("""
+        import os, unigpu
+        cpu, gpu = unigpu.device("cpu"), unigpu.device("toy")
+        if os.fork() == 0:
+            print(unigpu.device("cpu").zeros(2, "i").to_numpy(), unigpu.device("cpu") is cpu)
+            try:
+                unigpu.device("toy:1")
+            except unigpu.ForkError as error:
+                print("spawn" in str(error))
+        else:
+            os.wait()
+            print(unigpu.device("cpu") is cpu, unigpu.device("toy:1").index)
+    """)
+    assert output.splitlines() == ["[0 0] False", "True", "True 1"]

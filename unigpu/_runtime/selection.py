@@ -11,7 +11,7 @@ from itertools import islice
 from unigpu._runtime.config import Config, current_config, fix_config
 from unigpu._runtime.device import Device
 from unigpu.backend import Driver, registry
-from unigpu.backend.errors import Error, NoGPUWarning, UnavailableError
+from unigpu.backend.errors import Error, ForkError, NoGPUWarning, UnavailableError
 from unigpu.backend.specs import Spec, parse_spec
 
 _CPU = Spec("cpu", None, frozenset())
@@ -25,17 +25,21 @@ class _State:
         self.drivers: dict[Spec, Driver] = {}
         self.devices: dict[Spec, Device] = {}
         self.chosen: dict[tuple[str | None, tuple[str, ...]], Device] = {}
+        self.inherited: list[tuple[Spec, Driver]] = []
         self.warned_of_no_gpu = False
 
 
 _state = _State()
 
 
-def _replace_lock() -> None:
+def _after_fork() -> None:
+    """The child may open the cpu afresh, but no vendor's driver survives a fork."""
     _state.lock = threading.RLock()
+    _state.inherited += _state.drivers.items()
+    _state.drivers, _state.devices, _state.chosen = {}, {}, {}
 
 
-os.register_at_fork(after_in_child=_replace_lock)
+os.register_at_fork(after_in_child=_after_fork)
 
 
 class _NoMatchError(UnavailableError):
@@ -115,6 +119,11 @@ def _matches(
     spec: Spec, config: Config, require: tuple[str, ...], limit: int | None
 ) -> list[Device]:
     """At least one device. Opens no more than it must, since an open GPU costs memory."""
+    if spec.backend != _CPU.backend and any(p.backend == spec.backend for p, _ in _state.inherited):
+        raise ForkError(
+            f"{spec.backend} was opened before this process was forked, and cannot be used in the "
+            "child. Start children with multiprocessing.get_context('spawn')."
+        )
     probe = registry.probe_backend(spec.backend)
     if probe.state != "available":
         raise _NoMatchError(f"{spec.backend} is {probe.state}: {probe.reason}")
