@@ -2,12 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 ParameterKind = Literal["number", "vector", "struct", "pointer", "view"]
+
+SCALARS = {
+    "void": (0, "void", ""),
+    "bool": (1, "bool", ""),
+    "char": (1, "char", ""),
+    "int8": (1, "int8_t", "char"),
+    "uint8": (1, "uint8_t", "uchar"),
+    "int16": (2, "short", "short"),
+    "uint16": (2, "unsigned short", "ushort"),
+    "int32": (4, "int", "int"),
+    "uint32": (4, "unsigned int", "uint"),
+    "int64": (8, "int64_t", "longlong"),
+    "uint64": (8, "uint64_t", "ulonglong"),
+    "float16": (2, "__half", "__half"),
+    "bfloat16": (2, "__nv_bfloat16", "__nv_bfloat16"),
+    "float32": (4, "float", "float"),
+    "float64": (8, "double", "double"),
+}
+"""For each kind of lane: its size, its C++ spelling, and the stem of its vector types' names."""
 
 _COMPLEX_OF_PAIR = {"float32": "complex64", "float64": "complex128"}
 
@@ -17,7 +37,7 @@ class Element:
     """The type of a value, or of what a pointer or a `View` refers to."""
 
     scalar: str
-    """NumPy's name for one lane (`"float32"`, `"bfloat16"`, `"bool"`, `"complex64"`...), or
+    """NumPy's name for one lane (`"float32"`, `"bfloat16"`, `"bool"`...), or
     `"struct"`, or `"void"` where any data will do. Enums and pointers count as integers."""
     size: int
     """Of the whole element, all lanes together. Zero for `void`."""
@@ -35,7 +55,7 @@ class Element:
             return False
         if self.scalar == "struct":
             return dtype.itemsize == self.size and _is_laid_out_as_struct(dtype, self.alignment)
-        if self.spelling == "char":  # Its sign differs between processors.
+        if self.spelling.partition("[")[0] == "char":  # Its sign differs between processors.
             return dtype.itemsize == 1 and dtype.kind in "iuS"
         if self.lanes == 2 and dtype.name == _COMPLEX_OF_PAIR.get(self.scalar):
             return True
@@ -58,7 +78,7 @@ class Parameter:
     """One parameter of a kernel."""
 
     kind: ParameterKind
-    """A `"number"` has one lane, and may be bool, 16-bit or complex. A `"vector"` has `lanes`."""
+    """A `"number"` has one lane, and may be a bool or a 16-bit float. A `"vector"` has `lanes`."""
     size: int
     """Of the argument itself: 8 for a pointer."""
     alignment: int
@@ -80,6 +100,43 @@ class Parameter:
 
     def __str__(self) -> str:
         return f"{self.spelling} {self.name}".rstrip()
+
+
+def make_element(scalar: str, lanes: int = 1, alignment: int = 0) -> Element:
+    """`scalar` is a key of `SCALARS`. The alignment defaults to that of CUDA's vector types."""
+    lane_size, spelling, vector_stem = SCALARS[scalar]
+    size = lane_size * lanes
+    if lanes > 1:
+        spelling = f"{vector_stem}{lanes}" if lanes <= 4 and vector_stem else f"{spelling}[{lanes}]"
+    alignment = alignment or max(1, lane_size if lanes % 2 else min(size, 16))
+    return Element("int8" if scalar == "char" else scalar, size, alignment, spelling, lanes)
+
+
+def make_parameter(
+    form: str, element: Element, const: bool = False, rank: int = 0, name: str = ""
+) -> Parameter:
+    """A parameter that passes `element` by `"value"`, by `"pointer"` or by `"view"`."""
+    if form == "pointer":
+        return Parameter("pointer", 8, 8, element, const, name=name)
+    if form == "view":
+        return Parameter("view", 8 + 16 * rank, 8, element, const, rank, name)
+    if element.scalar == "void":
+        raise ValueError("void is not the type of a value")
+    kind: ParameterKind = "number" if element.lanes == 1 else "vector"
+    if element.scalar == "struct":
+        kind = "struct"
+    return Parameter(kind, element.size, element.alignment, element, name=name)
+
+
+def layout(parameters: Sequence[Parameter]) -> tuple[tuple[int, int], ...]:
+    """Each parameter's offset and size in a kernel's block of arguments."""
+    places = []
+    offset = 0
+    for parameter in parameters:
+        offset += -offset % parameter.alignment
+        places.append((offset, parameter.size))
+        offset += parameter.size
+    return tuple(places)
 
 
 def _is_laid_out_as_struct(dtype: np.dtype[Any], alignment: int) -> bool:

@@ -37,7 +37,10 @@ class CompileResult:
     image: bytes
     log: str
     symbols: Mapping[str, str]
-    """The mangled name of each of the request's `kernels` and `expressions`."""
+    """The mangled name of each of the request's `kernels` and `expressions`.
+
+    A static variable's may be left out if `inspect` lists it under its usual mangled name.
+    """
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ MAGIC = b"\x7fELF"
 SYMBOL_OBJECT = 1
 SYMBOL_FUNCTION = 2
 SYMBOL_THREAD_LOCAL = 6
+BINDING_LOCAL = 0
+BINDING_GLOBAL = 1
 
 _MACHINES = {62: "an x86-64 cpu", 183: "an Arm cpu", 190: "an NVIDIA GPU", 224: "an AMD GPU"}
 _SECTION_SYMBOLS = 2
@@ -42,12 +44,16 @@ class Symbol(NamedTuple):
     name: str
     type: int
     """`SYMBOL_OBJECT`, `SYMBOL_FUNCTION`..."""
-    is_local: bool
+    binding: int
     other: int
     section: int
     """An index into `Elf.sections`, or a reserved number. Zero if the symbol is undefined."""
     value: int
     size: int
+
+    @property
+    def is_local(self) -> bool:
+        return self.binding == BINDING_LOCAL
 
 
 def damaged(detail: str) -> CompileError:
@@ -116,7 +122,7 @@ class Elf:
             raise damaged("its symbol table is malformed")
         names = self.contents(self.sections[table.link])
         return [
-            Symbol(_string(names, name), info & 15, info >> 4 == 0, *rest)
+            Symbol(_string(names, name), info & 15, info >> 4, *rest)
             for name, info, *rest in struct.iter_unpack(_SYMBOL_FORMAT, self.contents(table))
         ]
 

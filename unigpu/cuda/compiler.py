@@ -6,7 +6,6 @@ import contextlib
 import ctypes
 import re
 from collections.abc import Sequence
-from pathlib import Path
 
 from unigpu._vendor.rtc import RuntimeCompiler, file_identity
 from unigpu.backend.compiler import CompileRequest, CompileResult, ImageContents
@@ -39,8 +38,7 @@ class CudaCompiler:
         self._capability = int(match[1])
 
     def identity(self) -> str:
-        files = [folder / "cuda_fp16.h" for folder in compiler_files.find_headers()]
-        files += [compiler_files.find_library("nvrtc"), Path(__file__)]
+        files = [*compiler_files.find_headers(), compiler_files.find_library("nvrtc"), __file__]
         return "\n".join([self._architecture, *map(file_identity, files)])
 
     def cuda_header_folders(self) -> Sequence[str]:

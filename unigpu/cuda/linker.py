@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from unigpu._vendor.rtc import string_array
 from unigpu.backend.compiler import CompileResult
+from unigpu.backend.elf import BINDING_GLOBAL, Elf
 from unigpu.backend.errors import CompileError
 from unigpu.cuda.compiler_files import load_library
 
@@ -15,6 +16,7 @@ _INPUT_CUBIN = 1
 
 def link(images: Sequence[bytes], architecture: str) -> CompileResult:
     """Raises `CompileError` with the linker's log."""
+    _refuse_duplicates(images)
     handle = ctypes.c_void_p()
     try:
         _call("Create", ctypes.byref(handle), 1, string_array([f"-arch={architecture}"]))
@@ -28,6 +30,17 @@ def link(images: Sequence[bytes], architecture: str) -> CompileResult:
     finally:
         if handle:
             _call("Destroy", ctypes.byref(handle))
+
+
+def _refuse_duplicates(images: Sequence[bytes]) -> None:
+    """nvJitLink only prints a complaint about these, and then reports success."""
+    defined: set[str] = set()
+    for image in images:
+        names = {s.name for s in Elf(image).symbols() if s.section and s.binding == BINDING_GLOBAL}
+        if twice := sorted(defined & names):
+            log = "".join(f"error: multiple definition of {name}\n" for name in twice)
+            raise CompileError("a symbol is defined twice", log)
+        defined |= names
 
 
 def _call(name: str, *arguments: object) -> None:

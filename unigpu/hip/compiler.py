@@ -72,13 +72,21 @@ class HipCompiler:
             *["-fgpu-rdc"] * request.relocatable,
             *request.options,
         ]
-        return RuntimeCompiler(libraries.load("hiprtc").symbols, "hiprtc").compile(
-            _PRELUDE + request.source,
+        names = {name: name for name in request.kernels + request.expressions}
+        if request.relocatable:
+            names |= {name: f"&unigpu_name_of<{name}>" for name in request.expressions}
+        result = RuntimeCompiler(libraries.load("hiprtc").symbols, "hiprtc").compile(
+            _PRELUDE + request.source + _epilogue(request.expressions),
             headers=headers,
             options=options,
-            names={name: name for name in request.kernels + request.expressions},
+            names=names,
             output="Bitcode" if request.relocatable else "Code",
         )
+        symbols = {
+            name: re.sub(r"^_Z14unigpu_name_ofIXadL(.*)EEEvv.*", r"\1", symbol)
+            for name, symbol in result.symbols.items()
+        }
+        return CompileResult(result.image, result.log, symbols)
 
     def inspect(self, image: bytes) -> ImageContents:
         return images.inspect(image, self._architecture)
@@ -110,6 +118,20 @@ class HipCompiler:
                 f"{self._architecture}. Name one GPU and only features that it has, as `rocminfo` "
                 "prints them, or install a newer ROCm."
             )
+
+
+def _epilogue(addresses: Sequence[str]) -> str:
+    """Works round two gaps in hipRTC's handling of variables.
+
+    It exports a static variable only if host code uses it. In relocatable code it reports only the
+    names of functions, but a function's name includes those of its template arguments.
+    """
+    uses = "".join(f"*unigpu_out++ = {address}; " for address in addresses)
+    return (
+        "\n#pragma clang force_cuda_host_device end\n"
+        "template <auto> __attribute__((device)) void unigpu_name_of() {}\n"
+        f"void unigpu_use_on_host(const volatile void** unigpu_out) {{ {uses}}}\n"
+    )
 
 
 @functools.cache

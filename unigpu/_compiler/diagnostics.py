@@ -1,0 +1,106 @@
+"""Makes one kind of message out of the logs of NVRTC, clang, g++ and the PTX assembler."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from unigpu.backend.errors import CompileError
+
+TRAILER_NAME = "<kernels>"
+"""What the log calls the lines that unigpu adds after the user's source."""
+
+NARROW_MASK = "unigpu: 32-bit warp mask"
+"""In the static assertion that the portability header fails for such a mask on 64 lanes."""
+
+OVERLOADED = "is overloaded, so the name does not say which kernel is meant. Give each its own"
+
+_MAX_LINES = 60
+_MAX_COLUMNS = 400
+_ERROR = re.compile(
+    r"^(\S.*?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:fatal |catastrophic )?error\b", re.MULTILINE
+)
+GENERATED = (TRAILER_NAME, "__nv_name_map")
+
+# What a log shows, whether NVIDIA's compiler has the feature, and what to tell the user.
+_EXPLANATIONS = (
+    (
+        r"(?i)\basm\b|__asm|inline assembl|assembler messages|no such instruction|<inline asm>",
+        True,
+        "Inline PTX runs only on NVIDIA GPUs. Put it under `#ifdef UNIGPU_CUDA`, with a C++ "
+        "version for the other backends.",
+    ),
+    (
+        r"\b(tex|surf)(1D|2D|3D|Cubemap)|(Texture|Surface)Object_t|\btexture\s*<",
+        True,
+        "Textures and surfaces are not supported on this backend. Pass an array, or a unigpu::View.",
+    ),
+    (
+        r"\bwmma\b|\bnvcuda\b|\bmma\.h|rocwmma|__builtin_amdgcn_mfma",
+        True,
+        "Tensor cores are not portable. Put their code under `#ifdef UNIGPU_CUDA` or "
+        "`#ifdef UNIGPU_HIP`, with plain loops for the other backends.",
+    ),
+    (
+        r"<<<|\bcuda(Malloc|Memcpy|Free)|\bhip(Malloc|Memcpy|Free|LaunchKernelGGL)",
+        False,
+        "Only device code is compiled. Remove the host code, and launch the kernels from Python.",
+    ),
+    (
+        r"cannot open source file|could not open source file|file not found|No such file or dir"
+        r"|no include path",
+        False,
+        "If the header is yours, pass its folder in include_dirs=. The host's own libraries are "
+        "not available to device code, and NVIDIA's come with the extra `cuda12` or `cuda13`.",
+    ),
+    (
+        NARROW_MASK,
+        False,
+        "A 32-bit mask cannot cover a warp of 64 lanes. Use a 64-bit mask, or compile with "
+        "warp_size=32.",
+    ),
+)
+
+
+class Location(NamedTuple):
+    file: str
+    line: int
+
+
+def error_locations(log: str) -> list[Location]:
+    """Where each error is, in the order of the log."""
+    return [Location(match[1], int(match[2] or match[3])) for match in _ERROR.finditer(log)]
+
+
+def explain(error: CompileError, summary: str, *, is_nvidia: bool = False) -> CompileError:
+    """The error with `summary`, the part of the log that matters, and advice where there is any."""
+    log = error.log
+    errors = list(_ERROR.finditer(log))
+    if errors and errors[0][1] not in GENERATED:
+        # Once the user's code has failed, the added lines fail too, which tells nothing.
+        log = log[: next((match.start() for match in errors if match[1] in GENERATED), None)]
+    lines = re.sub(r"(?m)^(\S.*?)\((\d+)\): ", r"\1:\2: ", log).strip().splitlines()
+    first = next((index for index, line in enumerate(lines) if _ERROR.match(line)), 0)
+    shown = [line[:_MAX_COLUMNS] for line in lines[max(first - 8, 0) :][:_MAX_LINES]]
+    if len(shown) < len(lines):
+        shown.append("(The exception's `log` has the rest.)")
+    excerpt = "\n".join(shown) or str(error)
+    advice = [
+        sentence
+        for pattern, nvidia_has_it, sentence in _EXPLANATIONS
+        if re.search(pattern, excerpt) and not (is_nvidia and nvidia_has_it)
+    ]
+    return CompileError("\n".join([f"{summary}:", excerpt, *advice]), error.log)
+
+
+def quote_lines(error: CompileError, image: bytes) -> CompileError:
+    """The error of a failed load, with the lines of a PTX image that the assembler's log names."""
+    message = str(error) if error.log.strip() in str(error) else f"{error}\n{error.log.strip()}"
+    lines = [] if b"\0" in image.rstrip(b"\0") else image.decode(errors="replace").split("\n")
+    numbers = sorted({int(number) for number in re.findall(r"\bline (\d{1,9})\b", message)})
+    quoted = [
+        f"{number:6} | {lines[number - 1].strip()[:_MAX_COLUMNS]}"
+        for number in numbers[:_MAX_LINES]
+        if 0 < number <= len(lines)
+    ]
+    return CompileError("\n".join([message, *quoted]), error.log)

@@ -1,0 +1,229 @@
+"""Finds a program's kernels and variables in its text.
+
+Every compiler wants to be told their names before it starts, so asking it would take two compiles.
+A name that is found here wrongly costs a second compile, and never gives a wrong result.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from unigpu._compiler.names import canonical_name
+from unigpu._compiler.preprocessor import Preprocessor
+from unigpu._compiler.probes import Label
+
+_MAX_READINGS = 4
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_MEMORY_SPACES = {"__device__", "__constant__", "__managed__"}
+_NOT_STATE = {"constexpr", "typedef", "using", "__shared__"}
+_QUALIFIERS = {"const", "volatile", "struct", "class", "enum", "typename", "restrict"}
+_QUALIFIERS |= {"__restrict__", "__restrict", "__grid_constant__"}
+_TYPE_WORDS = {"void", "bool", "char", "short", "int", "long", "unsigned", "float", "double"}
+_ATTRIBUTE = re.compile(r"__\w+__|__attribute|__declspec|alignas|noexcept|requires|_Pragma")
+_WARP_CALL = re.compile(r"__(shfl|ballot|any|all|match|reduce)\w*_sync|__syncwarp")
+
+
+@dataclass
+class Declarations:
+    """What a program defines, by qualified name."""
+
+    kernels: dict[str, tuple[Label, ...]] = field(default_factory=dict)
+    templates: dict[str, tuple[Label, ...]] = field(default_factory=dict)
+    overloaded: set[str] = field(default_factory=set)
+    variables: dict[str, None] = field(default_factory=dict)
+    """An ordered set."""
+    has_hidden_state: bool = False
+    """Whether it has variables with no plain name: templates, or statics inside functions."""
+    has_narrow_mask: bool = False
+    """Whether a warp function is plainly given the mask `0xffffffff`."""
+
+
+def discover(source: str, headers: Mapping[str, str]) -> Declarations:
+    """Unites what is found in each reading of the conditions that only the compiler can decide."""
+    found = Declarations()
+    single: set[str] = set()
+    narrow = []
+    for guess in range(_MAX_READINGS):
+        preprocessor = Preprocessor(headers, guess)
+        with contextlib.suppress(RecursionError):
+            preprocessor.read(source)
+        definitions = _Scanner(preprocessor.tokens, found).scan()
+        single |= {name for name, count in definitions.items() if count == 1}
+        narrow.append(_has_narrow_mask(preprocessor.tokens))
+        if guess >= preprocessor.most_undecided:
+            break
+    found.overloaded = found.kernels.keys() - single
+    found.has_narrow_mask = all(narrow)
+    return found
+
+
+def _has_narrow_mask(tokens: list[str]) -> bool:
+    # Source that asks for the warp's size may well choose its mask with `if constexpr`.
+    return "constexpr" not in (tokens[i + 1] for i, t in enumerate(tokens[:-1]) if t == "if") and any(
+        tokens[index + 1 : index + 4 : 2] in (["(", ","], ["(", ")"])
+        and tokens[index + 2].lower().removesuffix("u") == "0xffffffff"
+        for index, token in enumerate(tokens)
+        if token.startswith("__") and _WARP_CALL.fullmatch(token)
+    )
+
+
+class _Scanner:
+    """Splits tokens into the declarations at namespace scope.
+
+    In a declaration, a bracketed group is one item: its tokens joined by spaces.
+    """
+
+    def __init__(self, tokens: list[str], found: Declarations) -> None:
+        self._tokens = iter(tokens)
+        self._found = found
+        self._scopes: list[str] = []
+        self._definitions: Counter[str] = Counter()
+
+    def scan(self) -> Counter[str]:
+        """Adds to the declarations. Returns how often each kernel is defined."""
+        head: list[str] = []
+        has_parameters = is_initialised = False
+        for token in self._tokens:
+            if token == "}":
+                del self._scopes[-1:]
+            elif token == ";":
+                self._declare(head, has_body=False)
+            elif token == "{" and "namespace" in head[:2]:
+                name = "".join(head[1:]) if head[0] == "namespace" else ""  # Not an inline one.
+                self._scopes.append(name and name + "::")
+            elif token == "{" and head[:1] == ["extern"] and len(head) == 2:
+                self._scopes.append("")
+            elif token == "{" and has_parameters and not is_initialised:
+                self._note_statics(_take_group(token, self._tokens))
+                self._declare(head, has_body=True)
+            else:
+                item = " ".join(_take_group(token, self._tokens)) if token in _CLOSERS else token
+                if token == "{":
+                    self._note_statics(item.split(" "))
+                if token == "(" and head and _ATTRIBUTE.fullmatch(head[-1]):
+                    if head[-1] not in _MEMORY_SPACES:
+                        head.pop()
+                elif not item.startswith("[ ["):
+                    has_parameters |= token == "("
+                    # In a template's head, `=` gives a default; in an operator, it is the name.
+                    is_initialised |= item == "=" and not {"template", "operator"} & {*head[:3], *head[-3:]}
+                    head.append(item)
+                continue
+            head = []
+            has_parameters = is_initialised = False
+        return self._definitions
+
+    def _declare(self, head: list[str], *, has_body: bool) -> None:
+        is_template = is_instance = False
+        if "template" in head:
+            rest = head[head.index("template") + 1 :]
+            is_instance = rest[:1] != ["<"] or rest[1:2] == [">"]
+            is_template = not is_instance
+            is_defined = has_body or (rest[:1] != ["<"] and head[0] != "extern")
+            head = rest[_angle_end(rest) :]
+        else:
+            is_defined = has_body
+        if "__global__" in head:
+            if is_defined:
+                self._declare_kernel(head, is_template=is_template, is_instance=is_instance)
+        elif not has_body and _MEMORY_SPACES & set(head) and not _NOT_STATE & set(head):
+            for name in _variable_names(head):
+                if is_template or is_instance:
+                    self._found.has_hidden_state = True
+                elif not name.startswith("unigpu_"):
+                    self._found.variables["".join(self._scopes) + name] = None
+
+    def _declare_kernel(self, head: list[str], *, is_template: bool, is_instance: bool) -> None:
+        end = max((i for i, item in enumerate(head) if item.startswith("(")), default=0)
+        start = end - 1 - _angle_end(head[:end][::-1], ">", "<")
+        while start >= 2 and head[start - 1] == "::" and head[start - 2] != "void":
+            start -= 2
+        try:
+            name = canonical_name("".join(self._scopes) + " ".join(head[max(start, 0) : end]))
+        except ValueError:
+            return
+        labels = tuple(map(_label, _split(head[end].split(" ")[1:-1])))
+        if is_template:
+            self._found.templates[name] = labels
+        elif not is_instance or "<" in name:
+            # Two readings may disagree, and a wrong name is worse than none.
+            if self._found.kernels.setdefault(name, labels) != labels:
+                self._found.kernels[name] = ()
+            self._definitions[name] = 1 if is_instance else self._definitions[name] + 1
+
+    def _note_statics(self, body: list[str]) -> None:
+        for index in (i for i, token in enumerate(body) if token == "static"):
+            words = re.split(r"[;={[]", " ".join(body[max(index - 2, 0) : index]))[-1].split()
+            words += re.split(r"[;={[]", " ".join(body[index : index + 32]))[0].split()
+            if not (_NOT_STATE | {"const", "(", "operator"}) & set(words):
+                self._found.has_hidden_state = True
+
+
+def _take_group(opener: str, tokens: Iterator[str]) -> list[str]:
+    group = [opener]
+    closer = _CLOSERS[opener]
+    depth = 1
+    for token in tokens:
+        group.append(token)
+        depth += (token == opener) - (token == closer)
+        if not depth:
+            break
+    return group
+
+
+def _angle_end(items: list[str], opener: str = "<", closer: str = ">") -> int:
+    """The length of the template argument list that `items` start with, or zero."""
+    depth = 0
+    for index, item in enumerate(items):
+        depth += (item == opener) - (item == closer)
+        if depth <= 0:
+            return index + 1 if index else 0
+    return 0
+
+
+def _split(items: list[str]) -> Iterator[list[str]]:
+    """The parts between commas, each without its template arguments and its initialiser."""
+    part: list[str] = []
+    depth = 0
+    is_initialised = False
+    for item in items:
+        if item == "," and depth <= 0:
+            yield part
+            part, depth, is_initialised = [], 0, False
+        elif item in ("<", ">"):
+            depth += 1 if item == "<" else -1
+        elif depth <= 0:
+            is_initialised |= item == "="
+            if not is_initialised:
+                part.append(item)
+    if part:
+        yield part
+
+
+def _label(parameter: list[str]) -> Label:
+    if "[" in parameter:
+        parameter = parameter[: parameter.index("[")]
+    words = [
+        word
+        for word, after in zip(parameter, [*parameter[1:], ""], strict=False)
+        if word.isidentifier() and word not in _QUALIFIERS and after != "::"
+    ]
+    if len(words) < 2 or words[-1] in _TYPE_WORDS:
+        return Label("", "".join(words[-1:]))
+    return Label(words[-1], "" if words[-2] == "View" else words[-2])
+
+
+def _variable_names(head: list[str]) -> Iterator[str]:
+    if "extern" in head and "=" not in head and not head[-1].startswith("{"):
+        return
+    for declarator in _split(head):
+        groups = [item for item in declarator if item.startswith("(")]
+        if groups:  # A function, unless it is a pointer to one.
+            declarator = groups[0].split(" ") if groups[0].startswith("( *") else []
+        names = [item for item in declarator if item.isidentifier() and item not in _QUALIFIERS]
+        if names and "::" not in declarator[declarator.index(names[-1]) - 1 :]:
+            yield names[-1]

@@ -1,0 +1,152 @@
+"""Compiles a program once, in the usual case, and learns its kernels' signatures on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from unigpu._compiler import diagnostics
+from unigpu._compiler.binary import Binary, Catalog, Entry
+from unigpu._compiler.discovery import discover
+from unigpu._compiler.names import template_of
+from unigpu._compiler.probes import read_probe
+from unigpu._compiler.program import Program
+from unigpu._compiler.text import line_directive
+from unigpu.backend.compiler import Compiler, CompileRequest, CompileResult, CudaHeaders
+from unigpu.backend.errors import CompileError
+
+
+class _Subject(NamedTuple):
+    """Something to ask the compiler about. Each has one line in the trailer after the source."""
+
+    kind: str
+    """`"kernel"` or `"variable"`."""
+    name: str
+
+
+def translate(
+    program: Program, target: str, compiler: Compiler, headers: Mapping[str, str]
+) -> Binary:
+    """`headers` are all that the program includes, unigpu's own too."""
+    warp_size = program.warp_size or compiler.warp_size
+    may_adapt = program.warp_size is None and warp_size > 32
+    translation = _Translation(program, compiler, headers, warp_size)
+    try:
+        # The compiler finds every narrow mask, but not in templates that are instantiated later.
+        if not (may_adapt and translation.found.has_narrow_mask):
+            try:
+                return translation.run(target, is_adapted=False)
+            except CompileError as error:
+                if not (may_adapt and diagnostics.NARROW_MASK in error.log):
+                    raise
+        return _Translation(program, compiler, headers, 32).run(target, is_adapted=True)
+    except CompileError as error:
+        summary = f"{program.name} does not compile for {target}"
+        if isinstance(error, _NotAKernelError):
+            summary = str(error)
+        is_nvidia = isinstance(compiler, CudaHeaders)
+        raise diagnostics.explain(error, summary, is_nvidia=is_nvidia) from None
+
+
+class _NotAKernelError(CompileError):
+    """The source compiles, but one of the names in `kernels=` does not."""
+
+
+class _Translation:
+    """One program at one warp size."""
+
+    def __init__(
+        self, program: Program, compiler: Compiler, headers: Mapping[str, str], warp_size: int
+    ) -> None:
+        self._program = program
+        self._compiler = compiler
+        self._headers = headers
+        self._warp_size = warp_size
+        self._source = (
+            f"#define UNIGPU_WARP_SIZE {warp_size}\n"
+            f"#define UNIGPU_NATIVE_WARP_SIZE {compiler.warp_size}\n"
+            f"{program.early_defines}"
+            "#include <unigpu/portability.h>\n"
+            "#include <unigpu/signature.h>\n"
+            f"{program.source}"
+        )
+        self.found = discover(self._source, dict(program.headers))
+
+    def run(self, target: str, *, is_adapted: bool) -> Binary:
+        found = self.found
+        guessed = [name for name in found.kernels if name not in found.overloaded]
+        subjects = [_Subject("kernel", n) for n in dict.fromkeys([*self._program.kernels, *guessed])]
+        subjects += [_Subject("variable", name) for name in found.variables]
+        while True:
+            try:
+                result = self._compile(subjects)
+                break
+            except CompileError as error:
+                subjects = self._without_wrong_guesses(subjects, error)
+
+        entries: dict[str, dict[str, Entry]] = {"kernel": {}, "variable": {}}
+        for number, (kind, name) in enumerate(subjects):
+            symbol = result.symbols.get(name if kind == "kernel" else f"&{name}", "")
+            probe = result.symbols.get(_probe(number))
+            if probe is None or (kind == "kernel" and not symbol):
+                raise CompileError(f"the compiler did not report the symbol and type of {name}")
+            labels = found.kernels.get(name) or found.templates.get(template_of(name), ())
+            entries[kind][name] = Entry(symbol, read_probe(probe), labels)
+        catalog = Catalog(
+            warp_size=self._warp_size,
+            kernels=entries["kernel"],
+            variables=entries["variable"],
+            templates=tuple(found.templates),
+            overloaded=tuple(sorted(found.overloaded)),
+            has_state=bool(entries["variable"]) or found.has_hidden_state,
+            is_adapted=is_adapted,
+            is_relocatable=self._program.relocatable,
+        )
+        return Binary(target, result.image, result.log, catalog)
+
+    def _compile(self, subjects: Sequence[_Subject]) -> CompileResult:
+        program = self._program
+        trailer = "".join(
+            f"using unigpu_table_{number} = decltype(unigpu_describe_{kind}(&{name}));\n"
+            for number, (kind, name) in enumerate(subjects)
+        )
+        if trailer:
+            trailer = line_directive(diagnostics.TRAILER_NAME) + trailer
+        addresses = [f"&{name}" for kind, name in subjects if kind == "variable"]
+        request = CompileRequest(
+            source=self._source + trailer,
+            headers=self._headers,
+            kernels=tuple(name for kind, name in subjects if kind == "kernel"),
+            expressions=(*map(_probe, range(len(subjects))), *addresses),
+            options=program.options,
+            standard=program.standard,
+            fast_math=program.fast_math,
+            line_info=program.line_info,
+            relocatable=program.relocatable,
+        )
+        return self._compiler.compile(request)
+
+    def _without_wrong_guesses(self, subjects: list[_Subject], error: CompileError) -> list[_Subject]:
+        """Fewer subjects to try again with. Raises if the fault is the user's."""
+        locations = diagnostics.error_locations(error.log)
+        if not subjects or not locations or locations[0].file not in diagnostics.GENERATED:
+            raise error
+        lines = {line for file, line in locations if file == diagnostics.TRAILER_NAME}
+        failed = [subject for line, subject in enumerate(subjects, 1) if line in lines]
+        listed = [s.name for s in failed if s.kind == "kernel" and s.name in self._program.kernels]
+        if failed and not listed:
+            return [subject for subject in subjects if subject not in failed]
+        self._compile([])  # A missing brace, too, shows only after the end of the source.
+        if not listed:
+            raise error
+        name = listed[0]
+        reason = "is not a kernel, or its template arguments do not fit"
+        if name in self.found.overloaded:
+            reason = diagnostics.OVERLOADED
+        elif name in self.found.templates:
+            reason = f"is a template: name an instance, as in {name}<...>"
+        raise _NotAKernelError(f"{name} in {self._program.name} {reason}", error.log)
+
+
+def _probe(number: int) -> str:
+    return f"&unigpu_probe<unigpu_table_{number}>"
