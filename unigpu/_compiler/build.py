@@ -71,7 +71,9 @@ def warn_if_adapted(binary: Binary, name: str) -> None:
 
 
 def _cache_key(program: Program, toolchain: str, headers: Mapping[str, str]) -> str:
-    settings = {name: value for name, value in vars(program).items() if name not in ("source", "headers")}
+    settings = {
+        name: value for name, value in vars(program).items() if name not in ("source", "headers")
+    }
     parts = [_own_identity(), toolchain, repr(settings), program.source]
     for name in sorted(headers):
         parts += [name, headers[name]]
@@ -83,5 +85,7 @@ def _cache_key(program: Program, toolchain: str, headers: Mapping[str, str]) -> 
 def _own_identity() -> str:
     """Changes with this layer's code, on which the contents of an entry depend too."""
     with os.scandir(Path(__file__).parent) as entries:
-        files = sorted((entry.name, entry.stat()) for entry in entries if entry.name.endswith(".py"))
+        files = sorted(
+            (entry.name, entry.stat()) for entry in entries if entry.name.endswith(".py")
+        )
     return repr([(name, status.st_size, status.st_mtime_ns) for name, status in files])

@@ -115,7 +115,9 @@ def _write(key: str, data: bytes) -> None:
         if remaining < 0:
             _sweep(directory, LIMIT_BYTES - LIMIT_BYTES // 16 - len(data))
         try:
-            with open(aside, "xb", opener=lambda n, f: os.open(n, f, 0o600, dir_fd=directory)) as file:
+            with open(
+                aside, "xb", opener=lambda n, f: os.open(n, f, 0o600, dir_fd=directory)
+            ) as file:
                 file.write(data)
             os.replace(aside, f"{key}.unigpu", src_dir_fd=directory, dst_dir_fd=directory)
         finally:

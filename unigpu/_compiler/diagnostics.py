@@ -13,14 +13,13 @@ TRAILER_NAME = "<kernels>"
 NARROW_MASK = "unigpu: 32-bit warp mask"
 """In the static assertion that the portability header fails for such a mask on 64 lanes."""
 
-OVERLOADED = "is overloaded, so the name does not say which kernel is meant. Give each its own"
-
 _MAX_LINES = 60
 _MAX_COLUMNS = 400
 _ERROR = re.compile(
     r"^(\S.*?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:fatal |catastrophic )?error\b", re.MULTILINE
 )
-GENERATED = (TRAILER_NAME, "__nv_name_map")
+GENERATED = (TRAILER_NAME, "<generated>", "__nv_name_map")
+"""Files of the log that the user did not write."""
 
 # What a log shows, whether NVIDIA's compiler has the feature, and what to tell the user.
 _EXPLANATIONS = (
@@ -54,6 +53,11 @@ _EXPLANATIONS = (
         "not available to device code, and NVIDIA's come with the extra `cuda12` or `cuda13`.",
     ),
     (
+        r"(call|reference) to __host__ function",
+        False,
+        "A function that a kernel calls must be marked __device__.",
+    ),
+    (
         NARROW_MASK,
         False,
         "A 32-bit mask cannot cover a warp of 64 lanes. Use a 64-bit mask, or compile with "
@@ -79,6 +83,7 @@ def explain(error: CompileError, summary: str, *, is_nvidia: bool = False) -> Co
     if errors and errors[0][1] not in GENERATED:
         # Once the user's code has failed, the added lines fail too, which tells nothing.
         log = log[: next((match.start() for match in errors if match[1] in GENERATED), None)]
+    log = re.sub(r"\S*/comgr-[\w-]+/(include|input)/", "", log)  # hipRTC's temporary folder.
     lines = re.sub(r"(?m)^(\S.*?)\((\d+)\): ", r"\1:\2: ", log).strip().splitlines()
     first = next((index for index, line in enumerate(lines) if _ERROR.match(line)), 0)
     shown = [line[:_MAX_COLUMNS] for line in lines[max(first - 8, 0) :][:_MAX_LINES]]

@@ -63,7 +63,9 @@ def discover(source: str, headers: Mapping[str, str]) -> Declarations:
 
 def _has_narrow_mask(tokens: list[str]) -> bool:
     # Source that asks for the warp's size may well choose its mask with `if constexpr`.
-    return "constexpr" not in (tokens[i + 1] for i, t in enumerate(tokens[:-1]) if t == "if") and any(
+    return "constexpr" not in (
+        tokens[i + 1] for i, t in enumerate(tokens[:-1]) if t == "if"
+    ) and any(
         tokens[index + 1 : index + 4 : 2] in (["(", ","], ["(", ")"])
         and tokens[index + 2].lower().removesuffix("u") == "0xffffffff"
         for index, token in enumerate(tokens)
@@ -110,7 +112,10 @@ class _Scanner:
                 elif not item.startswith("[ ["):
                     has_parameters |= token == "("
                     # In a template's head, `=` gives a default; in an operator, it is the name.
-                    is_initialised |= item == "=" and not {"template", "operator"} & {*head[:3], *head[-3:]}
+                    is_initialised |= item == "=" and not {"template", "operator"} & {
+                        *head[:3],
+                        *head[-3:],
+                    }
                     head.append(item)
                 continue
             head = []

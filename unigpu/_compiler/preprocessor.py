@@ -17,13 +17,13 @@ from unigpu.backend.errors import CompileError
 
 MAX_EXPANDED_TOKENS = 4_000_000
 
-_LITERAL = r'''R"(?P<end>[^\s()\\]{0,16})\((?s:.*?)(?:\)(?P=end)"|\Z)|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?'''
+_LITERAL = r"""R"(?P<end>[^\s()\\]{0,16})\((?s:.*?)(?:\)(?P=end)"|\Z)|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?"""
 _NUMBER = r"\b\d(?:[eEpP][+-]|'?[\w.])*"
 _COMMENT_OR_LITERAL = re.compile(
     rf"(?P<comment>//[^\n]*|/\*(?s:.*?)(?:\*/|\Z))|(?P<number>\b\d\w*(?:'\w+)+)|{_LITERAL}"
 )
 _TOKEN = re.compile(
-    rf'''"(?:[^"\\\n]|\\.)*"?|{_NUMBER}|[\w$]+|'(?:[^'\\\n]|\\.)*'?|::|\#\#|\.\.\.|&&|\|\||[=!<>]=|->|\S'''
+    rf""""(?:[^"\\\n]|\\.)*"?|{_NUMBER}|[\w$]+|'(?:[^'\\\n]|\\.)*'?|::|\#\#|\.\.\.|&&|\|\||[=!<>]=|->|\S"""
 )
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)(.*)", re.MULTILINE)
 _DEFINITION = re.compile(r"\s*([\w$]+)(?:\(([^)]*)\))?(.*)")
@@ -95,7 +95,11 @@ class Preprocessor:
         chain.is_active = False
         if chain.is_settled:
             return
-        if directive == "ifndef" and after[:1] == ["define"] and after[1].split()[:1] == rest.split():
+        if (
+            directive == "ifndef"
+            and after[:1] == ["define"]
+            and after[1].split()[:1] == rest.split()
+        ):
             chain.is_active = rest.strip() not in self._macros  # An include guard, or a default.
         else:
             forms = {"else": "1", "ifdef": f"defined {rest}", "ifndef": f"!defined {rest}"}
@@ -118,7 +122,9 @@ class Preprocessor:
             return " 1 " if name in self._macros else f" {value_if_undefined(name)} "
 
         condition = re.sub(r"\bdefined\b\s*(?:\(\s*(\w+)\s*\)|(\w+))", is_defined, condition)
-        tokens = ["1" if token == "true" else token for token in self._expand(_TOKEN.findall(condition))]
+        tokens = [
+            "1" if token == "true" else token for token in self._expand(_TOKEN.findall(condition))
+        ]
         return bool(evaluate([value_if_undefined(t) if t.isidentifier() else t for t in tokens]))
 
     def _obey(self, directive: str, rest: str, name: str, depth: int) -> None:
@@ -169,7 +175,9 @@ class Preprocessor:
             stack += [_EndOf(token), *reversed(expansion)]
         return output
 
-    def _pop_arguments(self, stack: list[str | _EndOf], macro: _Macro) -> dict[str, list[str]] | None:
+    def _pop_arguments(
+        self, stack: list[str | _EndOf], macro: _Macro
+    ) -> dict[str, list[str]] | None:
         """None if the macro takes arguments and is not being called."""
         if macro.parameters is None:
             return {}

@@ -22,7 +22,9 @@ TEXT_NAME = "<source>"
 
 _FAST_MATH = ("--use_fast_math", "-use_fast_math", "--use-fast-math", "-ffast-math")
 _LINE_INFO = ("--generate-line-info", "-lineinfo", "--lineinfo", "-gline-tables-only")
-_TAKES_VALUE = r"(?s)(-D|-U|-I|-isystem|-iquote|--define-macro|--undefine-macro|--include-path|--?std)=?(.*)"
+_TAKES_VALUE = (
+    r"(?s)(-D|-U|-I|-isystem|-iquote|--define-macro|--undefine-macro|--include-path|--?std)=?(.*)"
+)
 _READS_FILES = r"-include|--pre-include|--include\b|-imacros|-idirafter|--options-file|-optf|@"
 _SETS_TARGET = r"--?(gpu-architecture|arch|offload-arch|gencode|m(no-)?wavefrontsize)"
 _SETS_RELOCATABLE = r"--?(rdc|relocatable-device-code|dc|device-c|fgpu-rdc)\b"

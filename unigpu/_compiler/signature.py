@@ -106,6 +106,8 @@ def make_element(scalar: str, lanes: int = 1, alignment: int = 0) -> Element:
     """`scalar` is a key of `SCALARS`. The alignment defaults to that of CUDA's vector types."""
     lane_size, spelling, vector_stem = SCALARS[scalar]
     size = lane_size * lanes
+    if alignment == lane_size and lanes != 3:  # An array: vector types are aligned more strictly.
+        vector_stem = ""
     if lanes > 1:
         spelling = f"{vector_stem}{lanes}" if lanes <= 4 and vector_stem else f"{spelling}[{lanes}]"
     alignment = alignment or max(1, lane_size if lanes % 2 else min(size, 16))

@@ -86,5 +86,7 @@ def _decode(data: bytes, path: Path) -> str:
         return data.decode(encoding or "utf-8")
     except UnicodeDecodeError as error:
         if encoding is not None:
-            raise ValueError(f"{path} is not valid {encoding} ({error}). Save it as UTF-8.") from None
+            raise ValueError(
+                f"{path} is not valid {encoding} ({error}). Save it as UTF-8."
+            ) from None
         return data.removeprefix(codecs.BOM_UTF8).decode("latin-1")

@@ -70,12 +70,15 @@ class _Translation:
             "#include <unigpu/signature.h>\n"
             f"{program.source}"
         )
+        self._use_aliases = False
         self.found = discover(self._source, dict(program.headers))
 
     def run(self, target: str, *, is_adapted: bool) -> Binary:
         found = self.found
         guessed = [name for name in found.kernels if name not in found.overloaded]
-        subjects = [_Subject("kernel", n) for n in dict.fromkeys([*self._program.kernels, *guessed])]
+        subjects = [
+            _Subject("kernel", n) for n in dict.fromkeys([*self._program.kernels, *guessed])
+        ]
         subjects += [_Subject("variable", name) for name in found.variables]
         while True:
             try:
@@ -86,10 +89,10 @@ class _Translation:
 
         entries: dict[str, dict[str, Entry]] = {"kernel": {}, "variable": {}}
         for number, (kind, name) in enumerate(subjects):
-            symbol = result.symbols.get(name if kind == "kernel" else f"&{name}", "")
+            symbol = result.symbols.get(self._expression(number, subjects[number]), "")
             probe = result.symbols.get(_probe(number))
             if probe is None or (kind == "kernel" and not symbol):
-                raise CompileError(f"the compiler did not report the symbol and type of {name}")
+                raise CompileError(f"{name} is not a {kind}: the compiler has no symbol for it")
             labels = found.kernels.get(name) or found.templates.get(template_of(name), ())
             entries[kind][name] = Entry(symbol, read_probe(probe), labels)
         catalog = Catalog(
@@ -106,17 +109,23 @@ class _Translation:
 
     def _compile(self, subjects: Sequence[_Subject]) -> CompileResult:
         program = self._program
-        trailer = "".join(
-            f"using unigpu_table_{number} = decltype(unigpu_describe_{kind}(&{name}));\n"
-            for number, (kind, name) in enumerate(subjects)
-        )
-        if trailer:
-            trailer = line_directive(diagnostics.TRAILER_NAME) + trailer
-        addresses = [f"&{name}" for kind, name in subjects if kind == "variable"]
+        trailer = line_directive(diagnostics.TRAILER_NAME) if subjects else ""
+        kernels, addresses = [], []
+        for number, subject in enumerate(subjects):
+            kind, name = subject
+            expression = self._expression(number, subject)
+            trailer += f"using unigpu_table_{number} = decltype(unigpu_describe_{kind}(&{name}));"
+            if kind == "kernel":
+                kernels.append(expression)
+                if self._use_aliases:
+                    trailer += f" constexpr auto& {expression} = *unigpu_pick_kernel(&{name});"
+            else:
+                addresses.append(expression)
+            trailer += "\n"
         request = CompileRequest(
             source=self._source + trailer,
             headers=self._headers,
-            kernels=tuple(name for kind, name in subjects if kind == "kernel"),
+            kernels=tuple(kernels),
             expressions=(*map(_probe, range(len(subjects))), *addresses),
             options=program.options,
             standard=program.standard,
@@ -126,7 +135,14 @@ class _Translation:
         )
         return self._compiler.compile(request)
 
-    def _without_wrong_guesses(self, subjects: list[_Subject], error: CompileError) -> list[_Subject]:
+    def _expression(self, number: int, subject: _Subject) -> str:
+        if subject.kind == "variable":
+            return f"&{subject.name}"
+        return f"unigpu_kernel_{number}" if self._use_aliases else subject.name
+
+    def _without_wrong_guesses(
+        self, subjects: list[_Subject], error: CompileError
+    ) -> list[_Subject]:
         """Fewer subjects to try again with. Raises if the fault is the user's."""
         locations = diagnostics.error_locations(error.log)
         if not subjects or not locations or locations[0].file not in diagnostics.GENERATED:
@@ -136,13 +152,17 @@ class _Translation:
         listed = [s.name for s in failed if s.kind == "kernel" and s.name in self._program.kernels]
         if failed and not listed:
             return [subject for subject in subjects if subject not in failed]
+        if not failed and not self._use_aliases:
+            # A kernel may share its name with a function of the device library, such as `norm`.
+            self._use_aliases = True
+            return subjects
         self._compile([])  # A missing brace, too, shows only after the end of the source.
         if not listed:
             raise error
         name = listed[0]
         reason = "is not a kernel, or its template arguments do not fit"
         if name in self.found.overloaded:
-            reason = diagnostics.OVERLOADED
+            reason = "is overloaded, so it names no one kernel. Rename all but one"
         elif name in self.found.templates:
             reason = f"is a template: name an instance, as in {name}<...>"
         raise _NotAKernelError(f"{name} in {self._program.name} {reason}", error.log)

@@ -1,6 +1,13 @@
 """What a backend plugin implements. `PROTOCOL_VERSION` numbers this interface."""
 
-from unigpu.backend.compiler import Compiler, CompileRequest, CompileResult, CudaHeaders, ImageContents, Linking
+from unigpu.backend.compiler import (
+    Compiler,
+    CompileRequest,
+    CompileResult,
+    CudaHeaders,
+    ImageContents,
+    Linking,
+)
 from unigpu.backend.driver import (
     DeviceInfo,
     DeviceProperties,

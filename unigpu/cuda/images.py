@@ -27,7 +27,9 @@ _FATBIN_COMPRESSED = 0x1000 | 0x2000 | 0x4000 | 0x8000
 
 _PTX_COMMENT = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"', re.DOTALL)
 _PTX_ENTRY = re.compile(r"\.entry\s+([\w$%]+)\s*(?:\(([^()]*)\))?")
-_PTX_VARIABLE = re.compile(r"\.(?:global|const)((?:\s+\.align\s+\w+|\s+\.[\w().]+){1,6}\s+[^=;{]{1,9999})")
+_PTX_VARIABLE = re.compile(
+    r"\.(?:global|const)((?:\s+\.align\s+\w+|\s+\.[\w().]+){1,6}\s+[^=;{]{1,9999})"
+)
 _PTX_DECLARATOR = re.compile(r"\s([\w$%]+)\s*((?:\[\s*\d{1,18}\s*\]\s*){0,8})$")
 
 

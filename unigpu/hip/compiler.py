@@ -13,9 +13,6 @@ from unigpu.backend.compiler import CompileRequest, CompileResult, ImageContents
 from unigpu.backend.errors import CompileError
 from unigpu.hip import images, libraries
 
-# As on the other backends, a function with no qualifier may be called from a kernel.
-_PRELUDE = "#pragma clang force_cuda_host_device begin\n"
-
 # What NVIDIA's fast maths does. -ffast-math would also assume that NaN and infinity never occur.
 _FAST_MATH = (
     "-fgpu-flush-denormals-to-zero",
@@ -76,7 +73,7 @@ class HipCompiler:
         if request.relocatable:
             names |= {name: f"&unigpu_name_of<{name}>" for name in request.expressions}
         result = RuntimeCompiler(libraries.load("hiprtc").symbols, "hiprtc").compile(
-            _PRELUDE + request.source + _epilogue(request.expressions),
+            request.source + _epilogue(request.expressions),
             headers=headers,
             options=options,
             names=names,
@@ -126,9 +123,11 @@ def _epilogue(addresses: Sequence[str]) -> str:
     It exports a static variable only if host code uses it. In relocatable code it reports only the
     names of functions, but a function's name includes those of its template arguments.
     """
+    if not addresses:
+        return ""
     uses = "".join(f"*unigpu_out++ = {address}; " for address in addresses)
     return (
-        "\n#pragma clang force_cuda_host_device end\n"
+        '\n#line 1 "<generated>"\n'
         "template <auto> __attribute__((device)) void unigpu_name_of() {}\n"
         f"void unigpu_use_on_host(const volatile void** unigpu_out) {{ {uses}}}\n"
     )

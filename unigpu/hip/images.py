@@ -95,7 +95,9 @@ def _wrong_gpu(built: str, target: str) -> CompileError:
 
 def _read_metadata(code: elf.Elf) -> tuple[str, dict[str, tuple[tuple[int, int], ...]]]:
     """The target and each kernel's parameters, without those that the runtime adds."""
-    notes = [data for owner, kind, data in code.notes() if (owner, kind) == ("AMDGPU", _NOTE_METADATA)]
+    notes = [
+        data for owner, kind, data in code.notes() if (owner, kind) == ("AMDGPU", _NOTE_METADATA)
+    ]
     if not notes:
         raise elf.damaged("it has no AMDGPU metadata, which code objects of version 4 and up have")
     built, kernels = "", {}

@@ -6,6 +6,12 @@
 
 #include <unigpu/portability.h>
 
+// A deprecated type, such as CUDA 13's double4, is reported in the user's code already.
+#ifdef __CUDACC_RTC__
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 1215, 1444
+#endif
+
 namespace unigpu {
 namespace detail {
 namespace signature {
@@ -149,7 +155,17 @@ template <class T>
 __device__ unigpu::detail::signature::table<unigpu::detail::signature::parameter<T*>>
 unigpu_describe_variable(T*);
 
+// Of functions with one name, the one that returns nothing.
+template <class... Parameters>
+__host__ __device__ constexpr auto unigpu_pick_kernel(void (*kernel)(Parameters...)) {
+  return kernel;
+}
+
 template <class Table>
 __device__ char unigpu_probe;
+
+#ifdef __CUDACC_RTC__
+#pragma nv_diagnostic pop
+#endif
 
 #endif  // UNIGPU_SIGNATURE_H_
