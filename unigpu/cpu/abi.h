@@ -1,5 +1,5 @@
 // What a compiled image and the engine agree on. Both are built from this file, so it includes
-// nothing. A change here needs a new number in the engine's soname (setup.py) and in image.py.
+// nothing. A change here needs a new number in the engine's soname (setup.py) and in packing.py.
 #ifndef UNIGPU_CPU_ABI_H_
 #define UNIGPU_CPU_ABI_H_
 

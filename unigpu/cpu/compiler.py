@@ -1,0 +1,149 @@
+"""Compiles kernel source with the host's g++ or clang++."""
+
+from __future__ import annotations
+
+import contextlib
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from unigpu.backend import CompileRequest, CompileResult, ImageContents
+from unigpu.backend.errors import CompileError, UnavailableError
+from unigpu.cpu import flags, host, linker, objects, packing, toolchain
+from unigpu.cpu.objects import ObjectFile
+from unigpu.cpu.variant import Variant
+
+_FOLDER = Path(__file__).parent
+# Whatever shapes an image, besides the request and the toolchain.
+_RECIPE = ("abi.h", "prelude.h", "entry.h", "compiler.py", "flags.py", "linker.py", "objects.py")
+
+
+class CpuCompiler:
+    """Compiles for one variant of the cpu device, on this machine's processor."""
+
+    def __init__(self, variant: Variant) -> None:
+        self._variant = variant
+
+    @property
+    def warp_size(self) -> int:
+        return self._variant.warp_size
+
+    def identity(self) -> str:
+        tools = toolchain.find()
+        program = Path(tools.command[0]).stat()
+        recipe = zlib.crc32(b"".join((_FOLDER / name).read_bytes() for name in _RECIPE))
+        return (
+            f"{self._variant.target} format {packing.FORMAT_VERSION} recipe {recipe:08x}\n"
+            f"{tools.command} {tools.version} {program.st_size} {program.st_mtime_ns}\n"
+            f"{host.processor_name()} {sorted(host.features())}"
+        )
+
+    def compile(self, request: CompileRequest) -> CompileResult:
+        tools = toolchain.find()
+        records = _name_records(request)
+        is_instrumented = False
+        with _work_folder() as folder:
+            source, output = folder / "source.cpp", folder / "source.o"
+            _write_headers(folder / "include", request.headers)
+            _write(source, request.source + _epilogue(records))
+            arguments = [
+                *("-include", str(_FOLDER / "entry.h"), "-I", str(folder / "include")),
+                f"-ffile-prefix-map={folder}/=",
+                *flags.compile_flags(request, self._variant, is_clang=tools.is_clang),
+                *("-c", str(source), "-o", str(output)),
+            ]
+            log = tools.run(arguments, "compilation failed")
+            data = output.read_bytes()
+            code = ObjectFile(data)
+            symbols = {name: code.target_of(record) for record, name in records.items()}
+            if request.relocatable:
+                manifest = linker.describe(code, self._variant, is_instrumented=is_instrumented)
+                return CompileResult(packing.pack(data, manifest), log, symbols)
+            linked, link_log = linker.make_loadable(
+                tools, output, code, self._variant, is_instrumented=is_instrumented
+            )
+        return CompileResult(linked, log + link_log, symbols)
+
+    def link(self, images: Sequence[bytes]) -> CompileResult:
+        tools = toolchain.find()
+        parts = [packing.unpack(part) for part in images]
+        for _, manifest in parts:
+            packing.require_target(manifest, self._variant)
+            if not manifest.is_relocatable:
+                raise CompileError("only images compiled with relocatable=True can be linked")
+        with _work_folder() as folder:
+            paths = [folder / f"part{index}.o" for index in range(len(parts))]
+            for path, (data, _) in zip(paths, parts, strict=True):
+                path.write_bytes(data)
+            joined = folder / "joined.o"
+            log = tools.run(
+                ["-r", "-nostdlib", *map(str, paths), "-o", str(joined)], "linking failed"
+            )
+            linked, link_log = linker.make_loadable(
+                tools,
+                joined,
+                ObjectFile(joined.read_bytes()),
+                self._variant,
+                is_instrumented=self._variant.check,
+            )
+        return CompileResult(linked, log + link_log, {})
+
+    def inspect(self, image: bytes) -> ImageContents:
+        _, manifest = packing.unpack(image)
+        return ImageContents(
+            {name: kernel and kernel.parameters for name, kernel in manifest.kernels.items()},
+            {name: size for name, (_, size) in manifest.variables.items()},
+        )
+
+
+@contextlib.contextmanager
+def _work_folder() -> Iterator[Path]:
+    import tempfile
+
+    try:
+        with tempfile.TemporaryDirectory(prefix="unigpu-") as folder:
+            yield Path(folder)
+    except OSError as error:
+        raise UnavailableError(
+            f"the cpu compiler cannot write its temporary files ({error}): "
+            "set TMPDIR to a writable folder with free space"
+        ) from error
+
+
+def _write(path: Path, text: str) -> None:
+    path.write_bytes(text.encode(errors="surrogateescape"))
+
+
+def _write_headers(folder: Path, headers: Mapping[str, str]) -> None:
+    for name, text in headers.items():
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise CompileError(f"a header's name must be a relative path with no '..': {name!r}")
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _write(path, text)
+
+
+def _name_records(request: CompileRequest) -> dict[str, str]:
+    """The C++ expression of each record, under a name that no other translation unit has."""
+    import hashlib
+
+    tag = hashlib.sha256(repr(request).encode(errors="surrogateescape")).hexdigest()[:16]
+    groups = {objects.KERNEL_RECORD: request.kernels, objects.ADDRESS_RECORD: request.expressions}
+    return {
+        f"{prefix}{tag}_{index}": name
+        for prefix, names in groups.items()
+        for index, name in enumerate(names)
+    }
+
+
+def _epilogue(records: Mapping[str, str]) -> str:
+    lines = ["", "", '#line 1 "<requested names>"']
+    for record, name in records.items():
+        kind = "KERNEL" if record.startswith(objects.KERNEL_RECORD) else "ADDRESS"
+        lines.append(f"__UNIGPU_CPU_{kind}__({record}, {name})")
+    # Only the compiler knows which instruction sets its options came to.
+    lines.append(f'__attribute__((used, section("{objects.FEATURES_SECTION}")))')
+    lines.append('static const char __unigpu_features[] = ""')
+    for macro, feature in host.INSTRUCTION_SETS.items():
+        lines += [f"#ifdef {macro}", f'"{feature} "', "#endif"]
+    return "\n".join([*lines, ";", ""])

@@ -1,0 +1,106 @@
+"""Makes a loadable image from an object file."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from unigpu.backend import elf
+from unigpu.backend.elf import Elf, Symbol
+from unigpu.backend.errors import CompileError
+from unigpu.cpu import engine, host, packing
+from unigpu.cpu.packing import KernelEntry, Manifest
+from unigpu.cpu.objects import ObjectFile
+from unigpu.cpu.toolchain import Toolchain
+from unigpu.cpu.variant import MAX_SHARED_BYTES, Variant
+
+_DYNAMIC_SHARED = "__unigpu_dynamic_shared"
+_SHARED_MARGIN_BYTES = 8 << 10
+
+
+def describe(code: ObjectFile, variant: Variant, *, is_instrumented: bool) -> Manifest:
+    """The manifest of an object file that is yet to be linked."""
+    kernels = {
+        symbol: kernel and KernelEntry(0, kernel.parameters, (), kernel.uses_dynamic_shared)
+        for symbol, kernel in code.kernels().items()
+    }
+    variables = {symbol: (0, size) for symbol, size in code.variables().items()}
+    features = tuple(code.features())
+    return Manifest(
+        variant.target, host.machine(), features, True, is_instrumented, kernels, variables
+    )
+
+
+def make_loadable(
+    tools: Toolchain, path: Path, code: ObjectFile, variant: Variant, *, is_instrumented: bool
+) -> tuple[bytes, str]:
+    """Links the object file at `path`, beside it. Returns the image and the linker's log."""
+    library = path.with_name("image.so")
+    inputs = [str(path)]
+    if variant.check:
+        path.write_bytes(code.with_shared_margins(_SHARED_MARGIN_BYTES))
+    if names := code.dynamic_shared_names():
+        aliases = path.with_name("shared.s")
+        aliases.write_text(_dynamic_shared_assembly(names), encoding="utf-8")
+        inputs.append(str(aliases))
+    flags = ["-shared", "-Wl,-z,defs,-z,noexecstack,-Bsymbolic,--as-needed"]
+    if not tools.is_clang:
+        flags.append("-fno-use-linker-plugin")
+    undefined = [symbol.name for symbol in code.undefined()]
+    libraries = [engine.library_path()]
+    # Reading the C++ library would be most of a small link, so it is left out unless needed.
+    if not any(name.startswith(("_Zn", "_Zd", "_ZSt", "__cxa_", "__dso_")) for name in undefined):
+        flags.append("-nostdlib")
+        libraries += ["-lm", "-lc", "-lgcc"]
+    log = tools.run([*flags, *inputs, *libraries, "-o", str(library)], "linking failed")
+    linked = library.read_bytes()
+    manifest = _locate(Elf(linked), code, describe(code, variant, is_instrumented=is_instrumented))
+    return packing.pack(linked, manifest), log
+
+
+def _dynamic_shared_assembly(names: list[str]) -> str:
+    """Gives every `extern __shared__` array the one address."""
+    lines = ['.section .tbss.dynamic,"awT",%nobits', ".balign 1024"]
+    for name in (*names, _DYNAMIC_SHARED):
+        lines += [f'.globl "{name}"', f'.hidden "{name}"', f'.type "{name}",%tls_object']
+        lines.append(f'"{name}":')
+    return "\n".join([*lines, f".zero {MAX_SHARED_BYTES + _SHARED_MARGIN_BYTES}", ""])
+
+
+def _locate(library: Elf, code: ObjectFile, manifest: Manifest) -> Manifest:
+    """Fills in the offsets that the linker chose."""
+    by_name: dict[str, list[Symbol]] = {}
+    for symbol in library.symbols():
+        by_name.setdefault(symbol.name, []).append(symbol)
+
+    def offset(name: str) -> int:
+        return by_name[name][0].value if name in by_name else 0
+
+    kernels = dict(manifest.kernels)
+    for name, kernel in code.kernels().items():
+        if kernel is None:
+            continue
+        shared = tuple(
+            (symbol.value, symbol.size)
+            for variable in kernel.shared_variables
+            for symbol in by_name.get(variable, ())
+            if symbol.type == elf.SYMBOL_THREAD_LOCAL
+        )
+        if (nbytes := sum(size for _, size in shared)) > MAX_SHARED_BYTES:
+            raise CompileError(
+                f"the kernel {name} has {nbytes} bytes of static shared memory, and the limit is "
+                f"{MAX_SHARED_BYTES}"
+            )
+        kernels[name] = KernelEntry(
+            offset(kernel.record), kernel.parameters, shared, kernel.uses_dynamic_shared
+        )
+    return manifest._replace(
+        is_relocatable=False,
+        kernels=kernels,
+        variables={
+            name: (offset(name), size)
+            for name, (_, size) in manifest.variables.items()
+            if name in by_name
+        },
+        thread_index=offset("threadIdx"),
+        dynamic_shared=offset(_DYNAMIC_SHARED),
+    )

@@ -1,0 +1,399 @@
+// The engine's interface to Python (engine.py), and the one translation unit of the library.
+//
+// Each function returns a Status. Streams, events and modules are handles that are looked up, so
+// a stale one is an error and not a crash.
+#include <unordered_map>
+
+#include "launch.hpp"
+#include "memory.hpp"
+#include "primitives.hpp"
+#include "streams.hpp"
+
+namespace unigpu::detail::cpu {
+namespace {
+
+// Mirrored in engine.py. The text of an error, or the failure, is kept for the calling thread.
+enum Status { kOk, kNotReady, kFailed, kOutOfMemory, kInvalidValue, kSystemError, kInvalidImage };
+
+struct Event {
+  bool is_timing;
+  Marker marker;
+  std::shared_ptr<uint64_t> timestamp_ns;
+};
+
+struct Engine {
+  Scheduler scheduler;
+  Memory memory;
+
+  // Guarded by the scheduler's mutex.
+  uint64_t last_handle = 2;  // DLPack and CUDA give 0, 1 and 2 meanings of their own.
+  std::list<Device> devices;
+  std::unordered_map<uint64_t, StreamPointer> streams;
+  std::unordered_map<uint64_t, Event> events;
+  std::unordered_map<uint64_t, std::shared_ptr<Module>> modules;
+  std::unordered_map<uint64_t, std::pair<const Function*, Device*>> functions;
+
+  Lock lock() { return Lock(scheduler.mutex); }
+
+  // A device is named by the handle of its default stream.
+  Device& device(uint64_t handle) { return *streams.at(handle)->device; }
+
+  uint64_t add_stream(Device& device, bool is_blocking) {
+    const auto stream = std::make_shared<Stream>();
+    stream->handle = ++last_handle;
+    stream->device = &device;
+    stream->is_blocking = is_blocking;
+    streams[stream->handle] = stream;
+    return stream->handle;
+  }
+
+  // What a wait for the stream covers.
+  std::vector<Marker> ends(uint64_t handle) {
+    const StreamPointer& stream = streams.at(handle);
+    std::vector<Marker> markers{end_of(stream)};
+    if (stream == stream->device->default_stream) {
+      for (Marker& wait : scheduler.implied_waits(stream)) markers.push_back(std::move(wait));
+    }
+    return markers;
+  }
+};
+
+// Never destroyed: workers may still be running when the process exits.
+Engine& engine = *new Engine;
+
+thread_local Failure last_failure;
+
+void lock_for_fork() {
+  engine.memory.mutex.lock();
+  engine.scheduler.mutex.lock();
+  FaultHandlers::mutex.lock();
+}
+
+void unlock_after_fork() {
+  FaultHandlers::mutex.unlock();
+  engine.scheduler.mutex.unlock();
+  engine.memory.mutex.unlock();
+}
+
+void reset_in_child() {
+  engine.scheduler.abandon_work();
+  engine.memory.retire_shared_slabs();
+  unlock_after_fork();
+}
+
+[[maybe_unused]] const int fork_handlers =
+    pthread_atfork(lock_for_fork, unlock_after_fork, reset_in_child);
+
+Status status_of_exception() {
+  try {
+    throw;
+  } catch (const std::bad_alloc&) {
+    return kOutOfMemory;
+  } catch (const std::system_error& error) {
+    last_failure = {error.what(), {}};
+    return kSystemError;
+  } catch (const std::logic_error&) {
+    return kInvalidValue;
+  } catch (const std::runtime_error& error) {
+    last_failure = {error.what(), {}};
+    return kInvalidImage;
+  }
+}
+
+Status report(const FailurePointer& failure) {
+  if (!failure) return kOk;
+  last_failure = *failure;
+  return kFailed;
+}
+
+Status query(const std::vector<Marker>& markers) {
+  for (const Marker& marker : markers) {
+    if (marker.stream->completed < marker.serial) return kNotReady;
+  }
+  for (const Marker& marker : markers) {
+    if (report(marker.stream->failures.report(marker.serial))) return kFailed;
+  }
+  return kOk;
+}
+
+Status transfer(char* destination, const char* source, int value, size_t nbytes, uint64_t handle) {
+  Lock lock = engine.lock();
+  const StreamPointer stream = engine.streams.at(handle);
+  Operation operation{};
+  operation.work = std::make_unique<Transfer>(destination, source, value, nbytes);
+  engine.scheduler.enqueue(lock, stream, std::move(operation));
+  return kOk;
+}
+
+}  // namespace
+
+// Defines an exported function whose exceptions become its status.
+#define UNIGPU_API(name, ...) \
+  extern "C" __attribute__((visibility("default"))) Status unigpu_cpu_##name(__VA_ARGS__) try
+#define UNIGPU_END                \
+  catch (const std::exception&) { \
+    return status_of_exception(); \
+  }
+
+UNIGPU_API(last_message, const char** message, uint64_t* from_checker) {
+  *message = last_failure.message.c_str();
+  *from_checker = last_failure.from_checker;
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(last_place, uint64_t index, const char** image, uint64_t* nbytes, uint64_t* offset) {
+  const Place place = index < last_failure.places.size() ? last_failure.places[index] : Place{};
+  *image = place.image ? place.image->data() : nullptr;
+  *nbytes = place.image ? place.image->size() : 0;
+  *offset = place.offset;
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(open, uint64_t is_checked, uint64_t* handle, uint64_t* cores) {
+  const Lock lock = engine.lock();
+  Device& device = engine.devices.emplace_back();
+  device.is_checked = is_checked;
+  *handle = engine.add_stream(device, false);
+  device.default_stream = engine.streams.at(*handle);
+  *cores = engine.scheduler.cores();
+  return kOk;
+}
+UNIGPU_END
+
+// Memory.
+
+UNIGPU_API(allocate, uint64_t nbytes, uint64_t kind, char** address) {
+  const std::lock_guard lock(engine.memory.mutex);
+  *address = engine.memory.allocate(nbytes, kind, 0);
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(free, char* address, uint64_t* nbytes) {
+  const std::lock_guard lock(engine.memory.mutex);
+  *nbytes = engine.memory.free(address);
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(adopt, char* address, uint64_t nbytes, uint64_t kind) {
+  const std::lock_guard lock(engine.memory.mutex);
+  engine.memory.adopt(address, nbytes, kind);
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(disown, char* address, uint64_t* nbytes) {
+  const std::lock_guard lock(engine.memory.mutex);
+  *nbytes = engine.memory.disown(address);
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(kind_at, char* address, uint64_t* kind_plus_one) {
+  const std::lock_guard lock(engine.memory.mutex);
+  *kind_plus_one = engine.memory.kind_at(address) + 1;
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(share, char* address, uint64_t* descriptor, uint64_t* inode, uint64_t* offset,
+           uint64_t* nbytes) {
+  const std::lock_guard lock(engine.memory.mutex);
+  const Export shared = engine.memory.share(address);
+  *descriptor = shared.descriptor;
+  *inode = shared.inode;
+  *offset = shared.offset;
+  *nbytes = shared.nbytes;
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(copy, char* destination, const char* source, uint64_t nbytes, uint64_t stream) {
+  return source ? transfer(destination, source, 0, nbytes, stream) : kInvalidValue;
+}
+UNIGPU_END
+
+UNIGPU_API(set_bytes, char* address, uint64_t value, uint64_t nbytes, uint64_t stream) {
+  return transfer(address, nullptr, value, nbytes, stream);
+}
+UNIGPU_END
+
+// Streams and events.
+
+UNIGPU_API(create_stream, uint64_t device, uint64_t is_blocking, uint64_t* handle) {
+  const Lock lock = engine.lock();
+  *handle = engine.add_stream(engine.device(device), is_blocking);
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(destroy_stream, uint64_t handle) {
+  const Lock lock = engine.lock();
+  const StreamPointer stream = engine.streams.at(handle);
+  Device& device = *stream->device;
+  if (stream == device.default_stream) return kInvalidValue;
+  if (stream->operations.empty() && !device.is_checked) device.ahead_of_default.erase(stream);
+  engine.streams.erase(handle);
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(stream_done, uint64_t stream) {
+  const Lock lock = engine.lock();
+  return query(engine.ends(stream));
+}
+UNIGPU_END
+
+UNIGPU_API(stream_wait_event, uint64_t handle, uint64_t event) {
+  Lock lock = engine.lock();
+  const StreamPointer stream = engine.streams.at(handle);
+  Operation operation{};
+  operation.waits.push_back(engine.events.at(event).marker);
+  if (operation.waits[0].stream) engine.scheduler.enqueue(lock, stream, std::move(operation));
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(create_event, uint64_t is_timing, uint64_t* handle) {
+  const Lock lock = engine.lock();
+  *handle = ++engine.last_handle;
+  engine.events[*handle].is_timing = is_timing;
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(destroy_event, uint64_t event) {
+  const Lock lock = engine.lock();
+  return engine.events.erase(event) ? kOk : kInvalidValue;
+}
+UNIGPU_END
+
+UNIGPU_API(record_event, uint64_t handle, uint64_t stream_handle) {
+  Lock lock = engine.lock();
+  const StreamPointer stream = engine.streams.at(stream_handle);
+  const auto timestamp =
+      engine.events.at(handle).is_timing ? std::make_shared<uint64_t>() : nullptr;
+  if (timestamp || !engine.scheduler.implied_waits(stream).empty()) {
+    Operation operation{};
+    operation.timestamp_ns = timestamp;
+    engine.scheduler.enqueue(lock, stream, std::move(operation));
+  }
+  Event& event = engine.events.at(handle);
+  event.marker = end_of(stream);
+  event.timestamp_ns = timestamp;
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(event_done, uint64_t event) {
+  const Lock lock = engine.lock();
+  const Marker& marker = engine.events.at(event).marker;
+  return marker.stream ? query({marker}) : kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(event_time_ns, uint64_t event, uint64_t* time_ns) {
+  const Lock lock = engine.lock();
+  const auto& timestamp = engine.events.at(event).timestamp_ns;
+  if (!timestamp || *timestamp == 0) return kInvalidValue;
+  *time_ns = *timestamp;
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(last_serial, uint64_t* serial) {
+  const Lock lock = engine.lock();
+  *serial = engine.scheduler.last_serial();
+  return kOk;
+}
+UNIGPU_END
+
+// Waits for the device's work up to a serial number, but not for longer than `timeout_ms`.
+UNIGPU_API(synchronize, uint64_t handle, uint64_t serial, uint64_t timeout_ms) {
+  Lock lock = engine.lock();
+  Device& device = engine.device(handle);
+  const auto is_behind = [&](const Stream& stream) {
+    return stream.device == &device && stream.operations.front().serial <= serial;
+  };
+  if (!engine.scheduler.drain(lock, timeout_ms, is_behind)) return kNotReady;
+  Clock waited;
+  for (auto entry = device.queued.begin(); entry != device.queued.end();) {
+    waited[entry->first] = std::min(entry->second, serial);
+    entry = entry->second <= serial ? device.queued.erase(entry) : std::next(entry);
+  }
+  engine.scheduler.host_order.note_waited(waited);
+  return report(device.failures.report(serial));
+}
+UNIGPU_END
+
+// Modules and launches.
+
+UNIGPU_API(load_module, const char* image, uint64_t nbytes, const ModuleLayout* layout,
+           uint64_t* handle, uint64_t* base) {
+  auto module = std::make_shared<Module>(std::make_shared<std::string>(image, nbytes), *layout);
+  *base = module->base;
+  const Lock lock = engine.lock();
+  *handle = ++engine.last_handle;
+  engine.modules[*handle] = std::move(module);
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(unload_module, uint64_t handle) {
+  std::shared_ptr<Module> module;  // Outlives the lock, since unloading takes the loader's own.
+  const Lock lock = engine.lock();
+  module = engine.modules.at(handle);
+  engine.modules.erase(handle);
+  for (const Function& function : module->functions) engine.functions.erase(function.handle);
+  return kOk;
+}
+UNIGPU_END
+
+// `extents` holds the parameters and then the static shared variables.
+UNIGPU_API(add_function, uint64_t device, uint64_t module_handle, const char* name, uint64_t record,
+           const Extent* extents, uint64_t parameters, uint64_t variables,
+           uint64_t uses_dynamic_shared, uint64_t* handle) {
+  const Lock lock = engine.lock();
+  Module& module = *engine.modules.at(module_handle);
+  *handle = ++engine.last_handle;
+  module.functions.push_back(
+      {*handle,
+       &module,
+       name,
+       *reinterpret_cast<void (**)(const BlockContext*)>(module.base + record),
+       {extents, extents + parameters},
+       {extents + parameters, extents + parameters + variables},
+       uses_dynamic_shared != 0});
+  engine.functions[*handle] = {&module.functions.back(), &engine.device(device)};
+  return kOk;
+}
+UNIGPU_END
+
+// Has the parameters of cuLaunchKernel.
+UNIGPU_API(launch, uint64_t function_handle, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+           unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+           uint64_t stream_handle, void** parameters, void** extra) {
+  const BlockContext shape{
+      {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, {}, {}, parameters};
+  const double threads = double(block_x) * block_y * block_z;
+  if (extra || threads < 1 || threads > kMaxThreads || shared_bytes > kMaxSharedBytes || !grid_x ||
+      !grid_y || !grid_z || grid_y > 0xffff || grid_z > 0xffff) {
+    return kInvalidValue;
+  }
+  Lock lock = engine.lock();
+  const auto [function, device] = engine.functions.at(function_handle);
+  const StreamPointer stream =
+      stream_handle == 0 ? device->default_stream : engine.streams.at(stream_handle);
+  if (stream->device != device) return kInvalidValue;
+  Operation operation{};
+  operation.work =
+      std::make_unique<Launch>(*function, shape, shared_bytes, engine.scheduler.cores());
+  engine.scheduler.enqueue(lock, stream, std::move(operation));
+  return kOk;
+}
+UNIGPU_END
+
+}  // namespace unigpu::detail::cpu

@@ -1,0 +1,121 @@
+// A loaded image and its kernels.
+#pragma once
+
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstring>
+#include <list>
+#include <stdexcept>
+#include <system_error>
+
+#include "../abi.h"
+#include "failure.hpp"
+
+extern "C" void* __tls_get_addr(void* module_and_offset);
+
+namespace unigpu::detail::cpu {
+
+struct Extent {
+  uint64_t offset, size;
+};
+
+// Offsets in the image's thread-local storage, and how it was compiled. Mirrored in engine.py.
+struct ModuleLayout {
+  uint64_t warp_size;
+  uint64_t is_instrumented;
+  uint64_t thread_index;
+  uint64_t dynamic_shared;
+};
+
+struct Module;
+
+struct Function {
+  uint64_t handle;
+  Module* module;
+  std::string name;
+  void (*entry)(const BlockContext*);
+  std::vector<Extent> parameters;
+  std::vector<Extent> shared_variables;
+  bool uses_dynamic_shared;
+};
+
+[[noreturn]] inline void throw_errno() { throw std::system_error(errno, std::generic_category()); }
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number(number) {
+    if (number < 0) throw_errno();
+  }
+  Descriptor(const Descriptor&) = delete;
+  ~Descriptor() { close(number); }
+
+  void write_all(const char* data, size_t nbytes) const {
+    while (nbytes > 0) {
+      const ssize_t written = write(number, data, nbytes);
+      if (written < 0 && errno == EINTR) continue;
+      if (written < 0) throw_errno();
+      data += written;
+      nbytes -= written;
+    }
+  }
+
+  const int number;
+};
+
+struct Module : std::enable_shared_from_this<Module> {
+  Module(Image loaded, const ModuleLayout& layout) : image(std::move(loaded)), layout(layout) {
+    const Descriptor file(memfd_create("unigpu-module", MFD_CLOEXEC));
+    file.write_all(image->data(), image->size());
+    library = dlopen(unique_path(file.number).c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (!library) throw std::runtime_error(dlerror());
+    link_map* map;
+    dlinfo(library, RTLD_DI_LINKMAP, &map);
+    base = map->l_addr;
+    dlinfo(library, RTLD_DI_TLS_MODID, &thread_local_id);
+    const auto* header = reinterpret_cast<const Elf64_Ehdr*>(image->data());
+    const auto* segments = reinterpret_cast<const Elf64_Phdr*>(image->data() + header->e_phoff);
+    for (int index = 0; index < header->e_phnum; ++index) {
+      const Elf64_Phdr& segment = segments[index];
+      if (segment.p_type == PT_LOAD) size = segment.p_vaddr + segment.p_memsz;
+    }
+  }
+  ~Module() { dlclose(library); }
+
+  // The calling thread's copy of the image's thread-local storage.
+  char* thread_locals() const {
+    if (thread_local_id == 0) return nullptr;
+    size_t request[2] = {thread_local_id, 0};
+    __tls_get_addr(request);  // Allocates it.
+    void* data = nullptr;
+    dlinfo(library, RTLD_DI_TLS_DATA, &data);
+    return static_cast<char*>(data);
+  }
+
+  Place place(uintptr_t instruction) const {
+    return instruction - base < size ? Place{image, instruction - base} : Place{};
+  }
+
+  const Image image;
+  const ModuleLayout layout;
+  void* library;
+  uintptr_t base, size = 0;
+  size_t thread_local_id = 0;
+  std::list<Function> functions;
+
+ private:
+  // The loader hands back an earlier library that had the same path, and descriptors are reused.
+  // So the path spells a serial number in steps that lead nowhere.
+  static std::string unique_path(int descriptor) {
+    static std::atomic<uint64_t> loads{0};
+    std::string path = "/proc/self/fd";
+    for (uint64_t serial = ++loads; serial != 0; serial >>= 1) path += serial & 1 ? "/." : "//";
+    return path + format("/%d", descriptor);
+  }
+};
+
+}  // namespace unigpu::detail::cpu

@@ -1,0 +1,98 @@
+// The lanes of one warp, and what they compute when they meet.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include "../abi.h"
+
+namespace unigpu::detail::cpu {
+
+inline LaneMask lane_bit(unsigned lane) { return LaneMask{1} << lane; }
+inline unsigned lowest_lane(LaneMask mask) { return __builtin_ctzll(mask); }
+
+template <class Visit>
+inline void for_each_lane(LaneMask mask, Visit visit) {
+  for (; mask != 0; mask &= mask - 1) visit(lowest_lane(mask));
+}
+
+// What a waiting thread asked for, and its answer.
+struct Request {
+  WarpOperation operation;
+  unsigned source_lane;
+  LaneMask mask;
+  uint64_t value;
+  uint64_t result;
+  int line;
+  const char* function;
+  uintptr_t instruction;
+};
+
+struct Warp {
+  LaneMask existing;    // The last warp of a block may be short.
+  LaneMask live;        // Not exited.
+  LaneMask meeting;     // Waiting in an operation with a mask.
+  LaneMask converging;  // Waiting to learn the active mask.
+  LaneMask yielded;
+  Request* requests;
+
+  // The lanes of the operation that `lane` waits in, if all have arrived; otherwise none.
+  LaneMask complete_group(unsigned lane) const {
+    const LaneMask group = requests[lane].mask & live;
+    if (group & ~meeting) return 0;
+    bool agreed = true;
+    for_each_lane(group, [&](unsigned other) { agreed &= (requests[other].mask & live) == group; });
+    return agreed ? group : 0;
+  }
+
+  void answer(LaneMask group) {
+    LaneMask in_favour = 0;
+    for_each_lane(group, [&](unsigned lane) {
+      if (requests[lane].value != 0) in_favour |= lane_bit(lane);
+    });
+    for_each_lane(group, [&](unsigned lane) {
+      Request& request = requests[lane];
+      if (request.operation == WarpOperation::kExchange) {
+        const bool took_part = request.source_lane < 64 && (group & lane_bit(request.source_lane));
+        request.result = requests[took_part ? request.source_lane : lane].value;
+      } else if (request.operation == WarpOperation::kMatch) {
+        request.result = 0;
+        for_each_lane(group, [&](unsigned other) {
+          if (requests[other].value == request.value) request.result |= lane_bit(other);
+        });
+      } else {
+        request.result = in_favour;
+      }
+    });
+    meeting &= ~group;
+  }
+
+  // Answers the converging lanes that are furthest behind, so that they may catch the others up
+  // as they would on a GPU. A source line names a site even where the compiler has copied a call.
+  LaneMask answer_earliest_site() {
+    const Request* earliest = &requests[lowest_lane(converging)];
+    for_each_lane(converging, [&](unsigned lane) {
+      const Request& request = requests[lane];
+      if (in_one_function(request, *earliest) ? request.line < earliest->line
+                                              : request.instruction < earliest->instruction) {
+        earliest = &request;
+      }
+    });
+    LaneMask group = 0;
+    for_each_lane(converging, [&](unsigned lane) {
+      if (requests[lane].line == earliest->line && in_one_function(requests[lane], *earliest)) {
+        group |= lane_bit(lane);
+      }
+    });
+    for_each_lane(group, [&](unsigned lane) { requests[lane].result = group; });
+    converging &= ~group;
+    return group;
+  }
+
+ private:
+  static bool in_one_function(const Request& a, const Request& b) {
+    return a.function == b.function || strcmp(a.function, b.function) == 0;
+  }
+};
+
+}  // namespace unigpu::detail::cpu

@@ -1,0 +1,155 @@
+"""Reads kernels, variables and shared memory out of an object file that the compiler made."""
+
+from __future__ import annotations
+
+import struct
+from typing import NamedTuple
+
+from unigpu.backend import elf
+from unigpu.backend.elf import Elf, Symbol
+
+KERNEL_RECORD = "__unigpu_kernel_"
+ADDRESS_RECORD = "__unigpu_address_"
+FEATURES_SECTION = ".unigpu.features"
+
+_SECTION_RELOCATIONS = 4
+_SYMBOL_SECTION = 3
+_PROTECTED = 3
+_WRITABLE = 1
+_INDEX_VARIABLES = ("threadIdx", "blockIdx", "blockDim", "gridDim")
+
+
+class Kernel(NamedTuple):
+    record: str
+    parameters: tuple[tuple[int, int], ...]
+    shared_variables: tuple[str, ...]
+    uses_dynamic_shared: bool
+
+
+def _is_ours(name: str) -> bool:
+    """Whether a thread-local variable is the prelude's, and so not shared memory."""
+    return name.endswith(_INDEX_VARIABLES) or name.startswith("_ZN6unigpu6detail3cpu")
+
+
+class ObjectFile:
+    """An object file with one section for each function and variable."""
+
+    def __init__(self, data: bytes) -> None:
+        self._elf = Elf(data)
+        self._symbols = self._elf.symbols()
+        self._relocations = {
+            section.info: section
+            for section in self._elf.sections
+            if section.type == _SECTION_RELOCATIONS
+        }
+        self._by_name = {symbol.name: symbol for symbol in self._symbols}
+        self._by_section: dict[int, list[Symbol]] = {}
+        for symbol in self._symbols:
+            if symbol.type in (elf.SYMBOL_OBJECT, elf.SYMBOL_FUNCTION, elf.SYMBOL_THREAD_LOCAL):
+                self._by_section.setdefault(symbol.section, []).append(symbol)
+
+    def undefined(self) -> list[Symbol]:
+        return [symbol for symbol in self._symbols if symbol.name and symbol.section == 0]
+
+    def dynamic_shared_names(self) -> list[str]:
+        """The `extern __shared__` arrays."""
+        return [s.name for s in self.undefined() if s.type == elf.SYMBOL_THREAD_LOCAL]
+
+    def features(self) -> list[str]:
+        section = self._elf.section(FEATURES_SECTION)
+        text = self._elf.contents(section) if section else b""
+        return sorted(set(text.decode().replace("\0", " ").split()))
+
+    def target_of(self, record: str) -> str:
+        """The symbol of the kernel or the variable that a record stands for."""
+        symbol = self._by_name[record]
+        field = symbol.value + (8 if record.startswith(KERNEL_RECORD) else 0)
+        for offset, target, addend in self._references(symbol.section):
+            if offset == field and target.type != _SYMBOL_SECTION:
+                return target.name
+            if offset == field:
+                return next(s.name for s in self._by_section[target.section] if s.value == addend)
+        raise elf.damaged(f"{record} is not the address of a kernel or a variable")
+
+    def kernels(self) -> dict[str, Kernel | None]:
+        """By symbol. None for a kernel that was not asked for, and so has no entry."""
+        kernels: dict[str, Kernel | None] = {
+            symbol.name: None
+            for symbol in self._symbols
+            if symbol.type == elf.SYMBOL_FUNCTION and symbol.other & 3 == _PROTECTED
+        }
+        for record in self._records(KERNEL_RECORD):
+            shared = self._shared_memory_reached(record.section)
+            kernels[self.target_of(record.name)] = Kernel(
+                record.name,
+                self._parameters(record),
+                tuple(sorted(symbol.name for symbol in shared if symbol.section != 0)),
+                any(symbol.section == 0 for symbol in shared),
+            )
+        return kernels
+
+    def variables(self) -> dict[str, int]:
+        """The size of each variable, by symbol."""
+        asked_for = {self.target_of(record.name) for record in self._records(ADDRESS_RECORD)}
+        return {
+            symbol.name: symbol.size
+            for symbol in self._symbols
+            if symbol.type == elf.SYMBOL_OBJECT
+            and 0 < symbol.section < len(self._elf.sections)
+            and (symbol.name in asked_for or self._is_variable(symbol))
+        }
+
+    def with_shared_margins(self, nbytes: int) -> bytes:
+        """The file with unused bytes after each shared variable, which takes only a new size."""
+        data = bytearray(self._elf.image)
+        (table,) = struct.unpack_from("<Q", data, 40)
+        for index, section in enumerate(self._elf.sections):
+            if section.name.startswith(".tbss"):
+                struct.pack_into("<Q", data, table + 64 * index + 32, section.size + nbytes)
+        return bytes(data)
+
+    def _is_variable(self, symbol: Symbol) -> bool:
+        # Ours, the compiler's own tables, virtual tables and guards.
+        if symbol.name.startswith(("__unigpu_", "_ZT", "_ZG")) or "." in symbol.name:
+            return False
+        section = self._elf.sections[symbol.section]
+        if section.flags & _WRITABLE and not section.name.startswith(".data.rel.ro"):
+            return True
+        return not symbol.name.startswith(("_ZZ", "_ZN6unigpu"))
+
+    def _records(self, prefix: str) -> list[Symbol]:
+        return [symbol for symbol in self._symbols if symbol.name.startswith(prefix)]
+
+    def _references(self, section: int) -> list[tuple[int, Symbol, int]]:
+        table = self._relocations.get(section)
+        rows = struct.iter_unpack("<QIIq", self._elf.contents(table)) if table else ()
+        return [(offset, self._symbols[index], addend) for offset, _, index, addend in rows]
+
+    def _parameters(self, record: Symbol) -> tuple[tuple[int, int], ...]:
+        data = self._elf.symbol_contents(record)
+        (count,) = struct.unpack_from("<Q", data, 16)
+        numbers = struct.unpack_from(f"<{2 * count}Q", data, 24)
+        parameters, end = [], 0
+        for size, alignment in zip(numbers[:count], numbers[count:], strict=True):
+            offset = end + -end % alignment
+            parameters.append((offset, size))
+            end = offset + size
+        return tuple(parameters)
+
+    def _shared_memory_reached(self, start: int) -> set[Symbol]:
+        seen, pending, reached = {start}, [start], set()
+        while pending:
+            section = pending.pop()
+            reached.update(self._by_section.get(section, ()) if section else ())
+            for _, target, _ in self._references(section):
+                reached.add(target)
+                if target.section not in seen:
+                    seen.add(target.section)
+                    pending.append(target.section)
+        return {
+            symbol
+            for symbol in reached
+            if symbol.type == elf.SYMBOL_THREAD_LOCAL
+            and not _is_ours(symbol.name)
+            and symbol.name != "_TLS_MODULE_BASE_"
+        }
