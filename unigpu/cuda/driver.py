@@ -108,6 +108,12 @@ class CudaDriver(VendorDriver):
     def copy(self, destination: int, source: int, nbytes: int, stream: int) -> None:
         self._call("MemcpyAsync", destination, source, nbytes, stream or self._default_stream)
 
+    def event_done(self, event: int) -> bool:
+        if not super().event_done(event):
+            return False
+        self._call("EventSynchronize", event)  # Returns at once, and flushes the kernels' printf.
+        return True
+
     def allow_shared_bytes(self, function: int, nbytes: int) -> None:
         limit = "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES"
         with self._shared_limit_lock:  # Lowering the limit would fail another thread's launch.

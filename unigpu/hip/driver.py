@@ -108,8 +108,7 @@ class HipDriver(VendorDriver):
         return str(self._api.call("DeviceGetName", 256, self._index)) or "AMD GPU"
 
     def _architecture(self) -> str:
-        name = self._api.call("GetDeviceProperties", self._index).gcnArchName
-        return bytes(name).partition(b"\0")[0].decode()
+        return str(self._api.call("GetDeviceProperties", self._index).gcnArchName)
 
     def _load_image(self, image: bytes) -> int:
         try:

@@ -1,0 +1,218 @@
+// Memory pools. Every allocation is host memory with an inaccessible page on each side.
+#include "device/support.h"
+#include "hsa/common.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <bit>
+#include <map>
+#include <mutex>
+
+namespace simulation {
+namespace {
+
+constexpr size_t page_bytes = 4096;
+constexpr size_t shared_memory_bytes = 64 << 10;
+
+enum class PoolKind : uint32_t { coarse_grained, fine_grained, kernel_arguments, shared_memory };
+
+struct Pool {
+  uint32_t agent;
+  PoolKind kind;
+};
+
+Pool pool_of(hsa_amd_memory_pool_t pool) { return std::bit_cast<Pool>(pool); }
+
+size_t capacity_bytes(uint64_t agent) { return size_t{agent == host_agent ? 16u : 4u} << 30; }
+
+// A device's memory is a range of one sparse file, so that another process can map it too. This
+// describes the range, and is also the IPC handle.
+struct Range {
+  int32_t process, file;
+  uint64_t offset, nbytes, agent;
+};
+static_assert(sizeof(Range) == sizeof(hsa_amd_ipc_memory_t));
+
+struct Allocation : Range {
+  bool is_imported;
+};
+
+std::mutex mutex;
+auto& allocations = immortal<std::map<char*, Allocation>>();
+size_t used_bytes[host_agent + device_count + 1];
+uint64_t next_offset;
+
+int device_memory_file() {
+  static const int file = [] {
+    const int created = memfd_create("simulated-amd-memory", MFD_CLOEXEC);
+    if (created < 0 || ftruncate(created, off_t{1} << 60)) fail("no file for device memory");
+    return created;
+  }();
+  return file;
+}
+
+// `file` is -1 for memory that no other process needs. Gives null if the system refuses.
+char* map_between_guards(size_t nbytes, int file, uint64_t offset) {
+  constexpr int anonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  void* outer = mmap(nullptr, nbytes + 2 * page_bytes, PROT_NONE, anonymous, -1, 0);
+  if (outer == MAP_FAILED) return nullptr;
+  void* inner = mmap(static_cast<char*>(outer) + page_bytes, nbytes, PROT_READ | PROT_WRITE,
+                     MAP_FIXED | (file < 0 ? anonymous : MAP_SHARED), file, offset);
+  if (inner != MAP_FAILED) return static_cast<char*>(inner);
+  munmap(outer, nbytes + 2 * page_bytes);
+  return nullptr;
+}
+
+hsa_status_t unmap(void* address) {
+  std::lock_guard lock(mutex);
+  const auto entry = allocations.extract(static_cast<char*>(address));
+  if (!entry) return HSA_STATUS_ERROR_INVALID_ALLOCATION;
+  const Allocation& allocation = entry.mapped();
+  munmap(entry.key() - page_bytes, allocation.nbytes + 2 * page_bytes);
+  if (allocation.is_imported) return success;
+  used_bytes[allocation.agent] -= allocation.nbytes;
+  // A forked child shares the file, and must leave its parent's data alone.
+  if (allocation.file >= 0 && allocation.process == getpid()) {
+    fallocate(allocation.file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, allocation.offset,
+              allocation.nbytes);
+  }
+  return success;
+}
+
+}  // namespace
+
+uint64_t free_bytes(hsa_agent_t agent) {
+  std::lock_guard lock(mutex);
+  return capacity_bytes(agent.handle) - used_bytes[agent.handle];
+}
+
+}  // namespace simulation
+
+using namespace simulation;
+
+hsa_status_t hsa_amd_agent_iterate_memory_pools(hsa_agent_t agent,
+                                                hsa_status_t (*visit)(hsa_amd_memory_pool_t, void*),
+                                                void* data) {
+  using enum PoolKind;
+  const PoolKind own_kind = agent.handle == host_agent ? kernel_arguments : shared_memory;
+  for (PoolKind kind : {coarse_grained, fine_grained, own_kind}) {
+    const Pool pool{uint32_t(agent.handle), kind};
+    if (auto status = visit(std::bit_cast<hsa_amd_memory_pool_t>(pool), data)) return status;
+  }
+  return success;
+}
+
+hsa_status_t hsa_amd_memory_pool_get_info(hsa_amd_memory_pool_t pool,
+                                          hsa_amd_memory_pool_info_t attribute, void* out) {
+  const auto [agent, kind] = pool_of(pool);
+  const bool is_shared = kind == PoolKind::shared_memory;
+  switch (attribute) {
+    case HSA_AMD_MEMORY_POOL_INFO_SEGMENT:
+      return answer(out, is_shared ? HSA_AMD_SEGMENT_GROUP : HSA_AMD_SEGMENT_GLOBAL);
+    case HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS: {
+      uint32_t flags = kind == PoolKind::coarse_grained
+                           ? HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED
+                           : HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED;
+      if (kind == PoolKind::kernel_arguments) flags |= HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT;
+      return answer(out, flags);
+    }
+    case HSA_AMD_MEMORY_POOL_INFO_SIZE:
+      return answer(out, is_shared ? shared_memory_bytes : capacity_bytes(agent));
+    case HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_GRANULE:
+    case HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_REC_GRANULE:
+      return answer(out, page_bytes);
+    default:
+      return unknown_attribute;
+  }
+}
+
+// The devices hang on a PCIe bus with atomics. They may be given each other's memory, but the host
+// may not be given theirs.
+hsa_status_t hsa_amd_agent_memory_pool_get_info(hsa_agent_t agent, hsa_amd_memory_pool_t pool,
+                                                hsa_amd_agent_memory_pool_info_t attribute,
+                                                void* out) {
+  switch (attribute) {
+    case HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS:
+      if (agent.handle == pool_of(pool).agent) {
+        return answer(out, HSA_AMD_MEMORY_POOL_ACCESS_ALLOWED_BY_DEFAULT);
+      }
+      return answer(out, agent.handle == host_agent
+                             ? HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED
+                             : HSA_AMD_MEMORY_POOL_ACCESS_DISALLOWED_BY_DEFAULT);
+    case HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS:
+      return answer<uint32_t>(out, 1);
+    case HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO:
+      return answer(out, hsa_amd_memory_pool_link_info_t{.atomic_support_32bit = true,
+                                                         .atomic_support_64bit = true,
+                                                         .link_type = HSA_AMD_LINK_INFO_TYPE_PCIE,
+                                                         .numa_distance = 20});
+    default:
+      return unknown_attribute;
+  }
+}
+
+hsa_status_t hsa_amd_memory_pool_allocate(hsa_amd_memory_pool_t pool, size_t nbytes, uint32_t,
+                                          void** out) {
+  const uint64_t agent = pool_of(pool).agent;
+  std::lock_guard lock(mutex);
+  if (nbytes > capacity_bytes(agent) - used_bytes[agent]) return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
+  nbytes = (nbytes + page_bytes - 1) / page_bytes * page_bytes;
+  const int file = agent == host_agent ? -1 : device_memory_file();
+  char* address = map_between_guards(nbytes, file, next_offset);
+  if (!address) return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
+  allocations[address] = {{getpid(), file, next_offset, nbytes, agent}, false};
+  used_bytes[agent] += nbytes;
+  next_offset += nbytes;
+  return answer(out, address);
+}
+
+hsa_status_t hsa_amd_memory_pool_free(void* address) { return unmap(address); }
+
+hsa_status_t hsa_amd_memory_lock_to_pool(void* address, size_t, hsa_agent_t*, int,
+                                         hsa_amd_memory_pool_t, uint32_t, void** out) {
+  return answer(out, address);
+}
+
+hsa_status_t hsa_amd_pointer_info(const void* address, hsa_amd_pointer_info_t* info,
+                                  void* (*)(size_t), uint32_t*, hsa_agent_t**) {
+  char* const wanted = static_cast<char*>(const_cast<void*>(address));
+  info->type = HSA_EXT_POINTER_TYPE_UNKNOWN;
+  std::lock_guard lock(mutex);
+  const auto after = allocations.upper_bound(wanted);
+  if (after == allocations.begin()) return success;
+  const auto& [start, allocation] = *std::prev(after);
+  if (wanted < start + allocation.nbytes) {
+    info->type = allocation.is_imported ? HSA_EXT_POINTER_TYPE_IPC : HSA_EXT_POINTER_TYPE_HSA;
+    info->agentBaseAddress = info->hostBaseAddress = start;
+    info->sizeInBytes = allocation.nbytes;
+    info->agentOwner = {allocation.agent};
+  }
+  return success;
+}
+
+hsa_status_t hsa_amd_ipc_memory_create(void* address, size_t, hsa_amd_ipc_memory_t* out) {
+  std::lock_guard lock(mutex);
+  const auto found = allocations.find(static_cast<char*>(address));
+  if (found == allocations.end() || found->second.file < 0) {
+    return HSA_STATUS_ERROR_INVALID_ARGUMENT;
+  }
+  return answer<Range>(out, found->second);
+}
+
+hsa_status_t hsa_amd_ipc_memory_attach(const hsa_amd_ipc_memory_t* handle, size_t, uint32_t,
+                                       const hsa_agent_t*, void** out) {
+  const auto range = std::bit_cast<Range>(*handle);
+  const auto path = "/proc/" + std::to_string(range.process) + "/fd/" + std::to_string(range.file);
+  const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
+  if (file < 0) return HSA_STATUS_ERROR_INVALID_ARGUMENT;
+  char* address = map_between_guards(range.nbytes, file, range.offset);
+  close(file);
+  if (!address) return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
+  std::lock_guard lock(mutex);
+  allocations[address] = {range, true};
+  return answer(out, address);
+}
+
+hsa_status_t hsa_amd_ipc_memory_detach(void* address) { return unmap(address); }
