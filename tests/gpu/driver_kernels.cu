@@ -1,4 +1,5 @@
-// Kernels for testing a Driver directly. They need no header, so any Compiler takes them as they are.
+// Kernels for testing a Driver directly.
+#include <unigpu/portability.h>
 
 __device__ int table[4] = {10, 11, 12, 13};
 

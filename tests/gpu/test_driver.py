@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import unigpu
 from unigpu.backend import CompileRequest, NativeLaunch, PointerInfo, registry
 from unigpu.backend.errors import CompileError, OutOfMemoryError
 
@@ -26,8 +27,7 @@ class Bench:
         self.backend = backend
         self.driver = registry.load_backend(backend).open(0, frozenset())
         self.stream = self.driver.info.default_stream
-        request = CompileRequest(SOURCE, kernels=("scale", "use_shared", "wait_for"))
-        compiled = registry.compiler_for(self.driver.info.target).compile(request)
+        compiled = compile_kernels(registry.compiler_for(self.driver.info.target))
         self.image = compiled.image
         self.module = self.driver.load_module(compiled.image)
         self.kernels = {
@@ -80,6 +80,14 @@ class Bench:
                 yield
             finally:
                 flag.value = 1
+
+
+def compile_kernels(compiler):
+    folder = Path(unigpu.__file__).with_name("include")
+    headers = {str(p.relative_to(folder)): p.read_text() for p in folder.glob("unigpu/**/*.h")}
+    sizes = (f"#define UNIGPU_{n}WARP_SIZE {compiler.warp_size}\n" for n in ("", "NATIVE_"))
+    kernels = ("scale", "use_shared", "wait_for")
+    return compiler.compile(CompileRequest("".join(sizes) + SOURCE, headers, kernels))
 
 
 def pack(values):
