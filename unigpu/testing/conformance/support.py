@@ -5,6 +5,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -88,6 +89,14 @@ class Latch:
     def is_reached(self):
         """Whether the work queued before the latch is done, and the latch has started."""
         return bool(self._flags[1])
+
+    def wait_until_reached(self):
+        while not (self.is_reached or self._timed_out):
+            time.sleep(0.001)
+
+    def open_soon(self):
+        """Opens it from another thread, so that a call made now succeeds only if it waits."""
+        threading.Timer(0.03, self.open).start()
 
     def open(self):
         self._flags[0] = 1
