@@ -73,7 +73,7 @@ class HipCompiler:
         if request.relocatable:
             names |= {name: f"&unigpu_name_of<{name}>" for name in request.expressions}
         result = RuntimeCompiler(libraries.load("hiprtc").symbols, "hiprtc").compile(
-            request.source + _epilogue(request.expressions),
+            request.source + _epilogue(request),
             headers=headers,
             options=options,
             names=names,
@@ -117,20 +117,19 @@ class HipCompiler:
             )
 
 
-def _epilogue(addresses: Sequence[str]) -> str:
-    """Works round two gaps in hipRTC's handling of variables.
-
-    It exports a static variable only if host code uses it. In relocatable code it reports only the
-    names of functions, but a function's name includes those of its template arguments.
-    """
-    if not addresses:
+def _epilogue(request: CompileRequest) -> str:
+    """Works round two gaps in hipRTC's handling of variables."""
+    if not request.expressions:
         return ""
-    uses = "".join(f"*unigpu_out++ = {address}; " for address in addresses)
-    return (
-        '\n#line 1 "<generated>"\n'
-        "template <auto> __attribute__((device)) void unigpu_name_of() {}\n"
-        f"void unigpu_use_on_host(const volatile void** unigpu_out) {{ {uses}}}\n"
-    )
+    if request.relocatable:
+        # It then reports only functions' names, but those include their template arguments'.
+        code = "template <auto> __attribute__((device)) void unigpu_name_of() {}"
+    else:
+        # It exports a static variable only if host code uses it. In relocatable code that would
+        # rename the variable but not the earlier references to it.
+        uses = "".join(f"*unigpu_out++ = {address}; " for address in request.expressions)
+        code = f"void unigpu_use_on_host(const volatile void** unigpu_out) {{ {uses}}}"
+    return f'\n#line 1 "<generated>"\n{code}\n'
 
 
 @functools.cache
