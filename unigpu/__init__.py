@@ -2,6 +2,7 @@
 
 from unigpu._compiler.binary import Binary
 from unigpu._compiler.offline import compile, link
+from unigpu._reduction import RedOpDesc, ReductionOp, reduction, register_reduction
 from unigpu._runtime.array import Array
 from unigpu._runtime.config import Config, configure
 from unigpu._runtime.device import Device
@@ -50,6 +51,8 @@ __all__ = [
     "OutOfMemoryError",
     "PortabilityWarning",
     "Probe",
+    "RedOpDesc",
+    "ReductionOp",
     "Stream",
     "UnavailableError",
     "UnsupportedError",
@@ -60,4 +63,6 @@ __all__ = [
     "from_dlpack",
     "link",
     "probe",
+    "reduction",
+    "register_reduction",
 ]

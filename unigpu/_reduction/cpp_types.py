@@ -1,0 +1,118 @@
+"""The C++ types that stand for NumPy's dtypes in an operator's code."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+DType = np.dtype[Any]
+
+NAMESPACE = "unigpu::detail::reduction"
+
+_SCALARS = {
+    "bool": "bool",
+    **{f"{sign}int{bits}": f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)},
+    "float16": "__half",
+    "bfloat16": "__nv_bfloat16",
+    "float32": "float",
+    "float64": "double",
+    "complex64": f"::{NAMESPACE}::Complex<float>",
+    "complex128": f"::{NAMESPACE}::Complex<double>",
+}
+_INCLUDES = {"float16": "cuda_fp16.h", "bfloat16": "cuda_bf16.h"}
+
+
+def is_short_float(dtype: DType) -> bool:
+    return dtype.name in _INCLUDES
+
+
+def is_identifier(name: object) -> bool:
+    return isinstance(name, str) and name.isascii() and name.isidentifier()
+
+
+def scalar_type(dtype: DType) -> str:
+    """Raises `TypeError` for a dtype that is no number that kernels can compute with."""
+    if dtype.name not in _SCALARS or not dtype.isnative:
+        raise TypeError(
+            f"reductions do not support dtype {dtype}; the numbers that they take are "
+            f"{', '.join(_SCALARS)}, in the machine's byte order"
+        )
+    return _SCALARS[dtype.name]
+
+
+def includes_for(*dtypes: DType) -> list[str]:
+    """The `#include` lines that these dtypes need. They are slow to compile, so only those."""
+    lines = []
+    for dtype in dtypes:
+        if dtype.base.names is not None:
+            lines += includes_for(*(dtype.base[name] for name in dtype.base.names))
+        elif is_short_float(dtype.base):
+            lines.append(f"#include <{_INCLUDES[dtype.base.name]}>")
+    return list(dict.fromkeys(lines))
+
+
+def _c_alignment(dtype: DType) -> int | None:
+    """The alignment of the plain C type with this layout, or None if there is no such type."""
+    base = dtype.base
+    if base.names is None:
+        return base.alignment
+    end, widest = 0, 1
+    for _, field, offset in _fields(base):
+        alignment = _c_alignment(field) or 1
+        if offset != end + -end % alignment:
+            return None
+        end, widest = offset + field.itemsize, max(widest, alignment)
+    return widest if base.itemsize == end + -end % widest else None
+
+
+def _fields(dtype: DType) -> list[tuple[str, DType, int]]:
+    fields = dtype.fields or {}
+    found = [(name, fields[name][0], fields[name][1]) for name in dtype.names or ()]
+    return sorted(found, key=lambda field: field[2])
+
+
+class Structs:
+    """Collects the definition of a struct for each structured dtype that is asked for."""
+
+    def __init__(self) -> None:
+        self.definitions: list[str] = []
+        self._names: dict[DType, str] = {}
+
+    def type_of(self, dtype: DType) -> str:
+        if dtype.names is None:
+            return scalar_type(dtype)
+        if dtype not in self._names:
+            self._define(dtype)
+        return self._names[dtype]
+
+    def _define(self, dtype: DType) -> None:
+        if dtype.itemsize == 0:
+            raise TypeError(f"dtype {dtype} is empty; an element needs at least one byte")
+        # Padding is spelled out only where C would not put it, since it would otherwise take
+        # the place of a field in the user's braced initialisers.
+        packed = _c_alignment(dtype) is None
+        members, end = [], 0
+        for name, field, offset in _fields(dtype):
+            if not is_identifier(name):
+                raise TypeError(f"the field name {name!r} of {dtype} is not a C++ identifier")
+            if offset < end:
+                raise TypeError(f"the field {name!r} of {dtype} overlaps the one before it")
+            if packed and offset > end:
+                members.append(f"char unigpu_padding_{end}[{offset - end}];")
+            extents = "".join(f"[{extent}]" for extent in field.shape)
+            members.append(f"{self.type_of(field.base)} {name}{extents};")
+            end = offset + field.itemsize
+        if packed and dtype.itemsize > end:
+            members.append(f"char unigpu_padding_{end}[{dtype.itemsize - end}];")
+
+        struct = self._names[dtype] = f"Record{len(self._names)}"
+        definition = f"struct {struct} {{ {' '.join(members)} }};"
+        if packed:
+            definition = f"#pragma pack(push, 1)\n{definition}\n#pragma pack(pop)"
+        self.definitions += [definition, f"static_assert(sizeof({struct}) == {dtype.itemsize});"]
+
+
+def constant(cpp_type: str, value: bytes) -> str:
+    """An expression of this type with exactly these bytes."""
+    return f"bits_as<{cpp_type}>(Bits<{len(value)}, 1>{{{{{', '.join(map(str, value))}}}}})"

@@ -1,0 +1,149 @@
+// Any update of any element, made atomic by compare-and-swap or under a lock.
+//
+// Which of the two guards an element depends on its size and address alone, so all operators and
+// modules on a device agree.
+#pragma once
+
+#include <unigpu/reduction/bits.h>
+
+extern "C" {
+// The runtime points every module of a device at the same table.
+__device__ unsigned* unigpu_lock_table;
+}
+
+#if defined(UNIGPU_CUDA) && __CUDA_ARCH__ >= 900
+#define UNIGPU_DETAIL_WIDE_ATOMICS
+#endif
+
+namespace unigpu::detail::reduction {
+
+constexpr int kLockCount = 65536;
+
+#ifdef UNIGPU_DETAIL_WIDE_ATOMICS
+constexpr int kWidestSwap = 16;
+#else
+constexpr int kWidestSwap = 8;
+#endif
+#ifdef UNIGPU_CPU
+constexpr int kNarrowestSwap = 1;
+#else
+constexpr int kNarrowestSwap = 4;
+#endif
+
+template <class T>
+constexpr bool kSwappable = is_power_of_two(sizeof(T)) && sizeof(T) <= kWidestSwap;
+
+// A read that is not torn and is not served by a stale cache.
+template <class W>
+UNIGPU_DETAIL_INLINE W peek(const W* word) {
+#ifdef UNIGPU_CUDA
+  return *static_cast<const volatile W*>(word);
+#else
+  return __atomic_load_n(word, __ATOMIC_RELAXED);
+#endif
+}
+
+template <class W>
+UNIGPU_DETAIL_INLINE W compare_and_swap(W* word, W expected, W desired) {
+#ifdef UNIGPU_CPU
+  __atomic_compare_exchange_n(word, &expected, desired, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return expected;
+#else
+  return atomicCAS(word, expected, desired);
+#endif
+}
+
+// Bits are compared, never values, so that a NaN cannot loop for ever. An update that changes
+// nothing, as most do in a running maximum, costs one read.
+template <class W, class Change>
+UNIGPU_DETAIL_INLINE void swap_until_done(W* word, Change change) {
+  for (W seen = peek(word);;) {
+    const W desired = change(seen);
+    if (desired == seen) return;
+    const W found = compare_and_swap(word, seen, desired);
+    if (found == seen) return;
+    seen = found;
+  }
+}
+
+#ifdef UNIGPU_DETAIL_WIDE_ATOMICS
+// A 16-byte read may be torn, so here it is only a first guess and the swap is never skipped.
+template <class Change>
+UNIGPU_DETAIL_INLINE void swap_until_done(ulonglong2* word, Change change) {
+  for (ulonglong2 seen = __ldcg(word), found;; seen = found) {
+    const ulonglong2 desired = change(seen);
+    asm volatile(
+        "{ .reg .b128 seen, desired, found;\n"
+        "  mov.b128 seen, {%2, %3};\n"
+        "  mov.b128 desired, {%4, %5};\n"
+        "  atom.cas.b128 found, [%6], seen, desired;\n"
+        "  mov.b128 {%0, %1}, found; }"
+        : "=l"(found.x), "=l"(found.y)
+        : "l"(seen.x), "l"(seen.y), "l"(desired.x), "l"(desired.y), "l"(word)
+        : "memory");
+    if (found.x == seen.x && found.y == seen.y) return;
+  }
+}
+#endif
+
+// `address` is a multiple of the size. `change` takes a T& and may be called several times.
+template <class T, class Change>
+UNIGPU_DETAIL_INLINE void update_by_swap(char* address, Change change) {
+  using W = Either<sizeof(T) == 16, ulonglong2, Word<sizeof(T)>>;
+  const auto changed = [&](W bits) {
+    T value = bits_as<T>(bits);
+    change(value);
+    return bits_as<W>(value);
+  };
+  if constexpr (sizeof(T) >= kNarrowestSwap) {
+    swap_until_done(&at<W>(address), changed);
+  } else {
+    const int offset = misalignment(address, 4), shift = 8 * offset;
+    swap_until_done(&at<uint32_t>(address - offset), [&](uint32_t word) {
+      const W part = W(word >> shift);
+      return word ^ uint32_t(part ^ changed(part)) << shift;
+    });
+  }
+}
+
+template <class T, int Alignment, bool Shared, class Change>
+UNIGPU_DETAIL_INLINE void update_under_lock(char* address, unsigned* lock, Change change) {
+  const auto fence = [] { Shared ? __threadfence_block() : __threadfence(); };
+
+  // The lock is released inside the iteration that took it. Lanes in lockstep would otherwise wait
+  // for a holder that cannot run until they stop waiting.
+  bool waiting = true;
+  for (bool again = true; again;) {
+    if (waiting && atomicCAS(lock, 0u, 1u) == 0u) {
+      fence();
+      T value = load<T, Alignment>(address);
+      change(value);
+      store<Alignment>(address, value);
+      fence();
+      atomicExch(lock, 0u);
+      waiting = false;
+    }
+#ifdef UNIGPU_HIP
+    // The vote keeps the optimiser from moving the locked section behind the loop.
+    again = __any(waiting);
+#else
+    again = waiting;
+#endif
+  }
+}
+
+template <class T, int Alignment, class Change>
+UNIGPU_DETAIL_INLINE void update_atomically(char* address, Change change) {
+  if constexpr (kSwappable<T> && sizeof(T) <= Alignment) {
+    update_by_swap<T>(address, change);
+  } else {
+    if constexpr (kSwappable<T>) {
+      if (misalignment(address, sizeof(T)) == 0) return update_by_swap<T>(address, change);
+    }
+    const uint64_t element = reinterpret_cast<uint64_t>(address) / sizeof(T);
+    update_under_lock<T, Alignment, false>(address, unigpu_lock_table + element % kLockCount,
+                                           change);
+  }
+}
+
+}  // namespace unigpu::detail::reduction

@@ -1,0 +1,124 @@
+// Elements as raw words, so that any type moves at the widest access that its address allows.
+#pragma once
+
+#define UNIGPU_DETAIL_INLINE __device__ __forceinline__
+
+namespace unigpu::detail::reduction {
+
+constexpr int kPackBytes = 16;  // the widest access of one GPU thread
+
+template <class A, class B>
+constexpr bool kSame = false;
+template <class A>
+constexpr bool kSame<A, A> = true;
+
+template <bool Condition, class Then, class Else>
+struct Choose {
+  using type = Then;
+};
+template <class Then, class Else>
+struct Choose<false, Then, Else> {
+  using type = Else;
+};
+template <bool Condition, class Then, class Else>
+using Either = typename Choose<Condition, Then, Else>::type;
+
+template <int Size>
+using Word = Either<Size == 1, uint8_t,
+                    Either<Size == 2, uint16_t, Either<Size == 4, uint32_t, unsigned long long>>>;
+
+template <class T>
+__host__ __device__ constexpr T smaller(T a, T b) {
+  return a < b ? a : b;
+}
+template <class T>
+__host__ __device__ constexpr T larger(T a, T b) {
+  return a < b ? b : a;
+}
+__host__ __device__ constexpr int lowest_bit(int n) { return n & -n; }
+__host__ __device__ constexpr bool is_power_of_two(int n) { return n == lowest_bit(n); }
+
+template <int Size, int Alignment>
+struct alignas(Alignment) Bits {
+  static constexpr int kWordBytes = smaller(Alignment, 4);
+  Word<kWordBytes> words[Size / kWordBytes];
+};
+
+// `Lanes` consecutive elements, at an address that is as aligned as their size, up to `Alignment`.
+template <class T, int Lanes, int Alignment>
+using Stored = Bits<sizeof(T) * Lanes, smaller(lowest_bit(sizeof(T) * Lanes), Alignment)>;
+
+template <class T, int Lanes>
+struct Pack {
+  T lanes[Lanes];
+};
+
+template <class To, class From>
+UNIGPU_DETAIL_INLINE To bits_as(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(static_cast<void*>(&to), &from, sizeof(To));
+  return to;
+}
+
+template <class T>
+UNIGPU_DETAIL_INLINE T& at(const char* address) {
+  return *reinterpret_cast<T*>(const_cast<char*>(address));
+}
+
+// A host takes any alignment, and its compiler vectorises a memcpy but not a struct of words.
+template <class T, int Alignment>
+UNIGPU_DETAIL_INLINE T load(const char* address) {
+#ifdef UNIGPU_CPU
+  T value;
+  memcpy(static_cast<void*>(&value), address, sizeof(T));
+  return value;
+#else
+  const auto stored = at<Stored<T, 1, Alignment>>(address);
+  return bits_as<T>(stored);
+#endif
+}
+
+template <int Alignment, class T>
+UNIGPU_DETAIL_INLINE void store(char* address, const T& value) {
+#ifdef UNIGPU_CPU
+  memcpy(address, &value, sizeof(T));
+#else
+  at<Stored<T, 1, Alignment>>(address) = bits_as<Stored<T, 1, Alignment>>(value);
+#endif
+}
+
+template <class T>
+UNIGPU_DETAIL_INLINE bool same_bits(const T& a, const T& b) {
+  using Words = Stored<T, 1, 4>;
+  const Words left = bits_as<Words>(a), right = bits_as<Words>(b);
+  bool same = true;
+  for (int i = 0; i < int(sizeof(T)) / Words::kWordBytes; ++i) {
+    same &= left.words[i] == right.words[i];
+  }
+  return same;
+}
+
+// How far `address` lies past a multiple of `boundary`, which is a power of two.
+UNIGPU_DETAIL_INLINE int misalignment(const char* address, int boundary) {
+  return int(reinterpret_cast<uint64_t>(address)) & (boundary - 1);
+}
+
+UNIGPU_DETAIL_INLINE int bytes_until(const char* address, int boundary) {
+  return -misalignment(address, boundary) & (boundary - 1);
+}
+
+// Divides `index` by `extent` and returns the remainder. GPUs divide 32 bits several times faster.
+UNIGPU_DETAIL_INLINE int64_t split_off(int64_t& index, int64_t extent) {
+  const int64_t quotient = (index | extent) >> 32 ? int64_t(uint64_t(index) / uint64_t(extent))
+                                                  : int64_t(uint32_t(index) / uint32_t(extent));
+  const int64_t remainder = index - quotient * extent;
+  index = quotient;
+  return remainder;
+}
+
+UNIGPU_DETAIL_INLINE int64_t divide_up(int64_t count, int64_t step) {
+  return int64_t(uint64_t(count + step - 1) / uint64_t(step));
+}
+
+}  // namespace unigpu::detail::reduction

@@ -1,0 +1,41 @@
+// The kernels of apply, fold and copy: one for each method that the planner may choose.
+#pragma once
+
+#include <unigpu/reduction/tiles.h>
+
+namespace unigpu::detail::reduction {
+
+UNIGPU_DETAIL_INLINE ReductionLayout run_layout(uint64_t destination, uint64_t destination_stride,
+                                                uint64_t source, uint64_t source_stride,
+                                                uint64_t count) {
+  return {ReductionLayout::kVersion,
+          1,
+          destination,
+          source,
+          int64_t(count),
+          {int64_t(count)},
+          {int64_t(destination_stride)},
+          {int64_t(source_stride)}};
+}
+
+template <class U, bool Packed, int Unroll>
+__global__ void __launch_bounds__(kThreads)
+    run_kernel(uint64_t destination, uint64_t destination_stride, uint64_t source,
+               uint64_t source_stride, uint64_t count, typename U::Data data) {
+  update_rows<U, Packed ? U::kLanes : 1, Walk::kRows, Unroll>(
+      run_layout(destination, destination_stride, source, source_stride, count), data);
+}
+
+template <class U, bool Packed, Walk W, int Unroll>
+__global__ void __launch_bounds__(kThreads)
+    rows_kernel(const ReductionLayout layout, typename U::Data data) {
+  update_rows<U, Packed ? U::kLanes : 1, W, Unroll>(layout, data);
+}
+
+template <class U, bool Packed, int Width, int Height, bool Skewed>
+__global__ void __launch_bounds__(kThreads)
+    tiles_kernel(const ReductionLayout layout, typename U::Data data) {
+  update_tiles<U, Packed ? U::kLanes : 1, Width, Height, Skewed>(layout, data);
+}
+
+}  // namespace unigpu::detail::reduction

@@ -1,0 +1,74 @@
+// Apply, fold and copy for a device whose blocks are host threads: plain loops that vectorise.
+#pragma once
+
+#include <unigpu/reduction/rows.h>
+
+namespace unigpu::detail::reduction {
+
+template <class U>
+UNIGPU_DETAIL_INLINE void update_run(char* destination, int64_t destination_stride,
+                                     const char* source, int64_t source_stride, int64_t count,
+                                     const typename U::Data& data) {
+  const auto loop = [&](int64_t to_step, int64_t from_step) __attribute__((always_inline)) {
+    for (int64_t i = 0; i < count; ++i) {
+      U::one(destination + i * to_step, load<typename U::Rhs, 1>(source + i * from_step), data);
+    }
+  };
+  if (U::kExclusive && destination_stride == U::kLhsBytes && source_stride == U::kRhsBytes) {
+    loop(U::kLhsBytes, U::kRhsBytes);
+  } else {
+    loop(destination_stride, source_stride);
+  }
+}
+
+// Each block of one thread takes one stretch of the elements.
+template <class U>
+__global__ void host_rows_kernel(const ReductionLayout layout, typename U::Data data) {
+  const int64_t share = divide_up(layout.count, gridDim.x);
+  const int64_t end = smaller(layout.count, (blockIdx.x + int64_t(1)) * share);
+  for (int64_t next = blockIdx.x * share; next < end;) {
+    int64_t row = next;
+    const int64_t column = split_off(row, layout.shape[0]);
+    const int64_t count = smaller(layout.shape[0] - column, end - next);
+    Cursor cursor = origin(layout);
+    cursor.advance(layout, 0, column);
+    cursor.seek(layout, 1, row);
+    update_run<U>(cursor.destination, layout.destination_strides[0], cursor.source,
+                  layout.source_strides[0], count, data);
+    next += count;
+  }
+}
+
+// The source is copied tile by tile, because rows that lie a power of two apart would evict each
+// other from the cache before their lines were used up.
+template <class U, int Width, int Height>
+__global__ void host_tiles_kernel(const ReductionLayout layout, typename U::Data data) {
+  using Rhs = typename U::Rhs;
+  __shared__ Rhs tile[Height][Width + 64 / sizeof(Rhs)];
+  const int64_t columns = divide_up(layout.shape[0], Width);
+  const int64_t rows = divide_up(layout.shape[1], Height);
+  const int64_t count = columns * rows * count_from(layout, 2), share = divide_up(count, gridDim.x);
+  for (int64_t next = blockIdx.x * share; next < smaller(count, (blockIdx.x + 1) * share); ++next) {
+    int64_t index = next;
+    const int64_t left = split_off(index, columns) * Width, top = split_off(index, rows) * Height;
+    const int64_t width = smaller<int64_t>(Width, layout.shape[0] - left);
+    const int64_t height = smaller<int64_t>(Height, layout.shape[1] - top);
+    Cursor corner = origin(layout);
+    corner.advance(layout, 0, left);
+    corner.advance(layout, 1, top);
+    corner.seek(layout, 2, index);
+    const int64_t step_x = layout.source_strides[0], step_y = layout.source_strides[1];
+    for (int64_t x = 0; x < width; ++x) {
+      for (int64_t y = 0; y < height; ++y) {
+        tile[y][x] = load<Rhs, 1>(corner.source + x * step_x + y * step_y);
+      }
+    }
+    for (int64_t y = 0; y < height; ++y) {
+      update_run<U>(corner.destination + y * layout.destination_strides[1],
+                    layout.destination_strides[0], reinterpret_cast<char*>(tile[y]), sizeof(Rhs),
+                    width, data);
+    }
+  }
+}
+
+}  // namespace unigpu::detail::reduction

@@ -1,0 +1,120 @@
+// The built-in operators.
+//
+// Every kernel takes its operator as a struct derived from `Operator`, with
+//   static void apply(Lhs&, const Rhs&, const Data&);
+// An operator's fold is a second such struct, in which Lhs is Rhs.
+#pragma once
+
+#include <unigpu/reduction/complex.h>
+
+namespace unigpu::detail::reduction {
+
+enum class Kind { kOther, kSum, kDiff, kProd, kDiv, kMin, kMax, kFmin, kFmax, kAnd, kOr, kXor };
+
+struct NoData {
+  char unused;
+};
+
+template <class L, class R, class D = NoData>
+struct Operator {
+  using Lhs = L;
+  using Rhs = R;
+  using Data = D;
+  // If not kOther, apply is this operation on Lhs values, so an atomic instruction may do it.
+  static constexpr Kind kKind = Kind::kOther;
+  static constexpr bool kReadsLhs = true;
+};
+
+template <class T>
+constexpr bool kReal = kSame<T, float> || kSame<T, double>;
+template <class T>
+constexpr bool kInteger = !kReal<T> && !__is_class(T);
+
+template <class To, class From>
+UNIGPU_DETAIL_INLINE To convert(const From& value) {
+  constexpr bool kFromShort = is_half<From>::value || is_bfloat16<From>::value;
+  constexpr bool kToShort = is_half<To>::value || is_bfloat16<To>::value;
+  if constexpr (kSame<To, From>) {
+    return value;
+  } else if constexpr (kFromShort || (kToShort && !kSame<From, double>)) {
+    return To(float(value));
+  } else {
+    return To(value);
+  }
+}
+
+template <class T>
+UNIGPU_DETAIL_INLINE bool is_nan(T value) {
+  return value != value;
+}
+
+// NumPy's order for complex numbers. Negative zero comes before positive zero, so that the order
+// in which values are folded does not show in the result.
+template <class T>
+UNIGPU_DETAIL_INLINE bool precedes(T a, T b) {
+  if constexpr (kComplex<T>) {
+    return a.x < b.x || (a.x == b.x && a.y < b.y);
+  } else if constexpr (kReal<T>) {
+    return (a < b) | ((a == b) & (bits_as<Word<sizeof(T)>>(a) > bits_as<Word<sizeof(T)>>(b)));
+  } else {
+    return a < b;
+  }
+}
+
+template <Kind K, class T>
+UNIGPU_DETAIL_INLINE T pick(T a, T b) {
+  const bool better = K == Kind::kMin || K == Kind::kFmin ? precedes(b, a) : precedes(a, b);
+  if constexpr (K == Kind::kMin || K == Kind::kMax) {
+    return !is_nan(a) & (better | is_nan(b)) ? b : a;
+  } else {
+    return !is_nan(b) & (better | is_nan(a)) ? b : a;
+  }
+}
+
+template <Kind K, class T>
+UNIGPU_DETAIL_INLINE T combine(T a, T b) {
+  // Signed overflow is undefined in C++, so integers are computed without a sign.
+  using Wrapping = Either<kInteger<T>, Word<larger(4, int(sizeof(T)))>, T>;
+  if constexpr (K == Kind::kSum) {
+    return T(Wrapping(a) + Wrapping(b));
+  } else if constexpr (K == Kind::kDiff) {
+    return T(Wrapping(a) - Wrapping(b));
+  } else if constexpr (K == Kind::kProd) {
+    return T(Wrapping(a) * Wrapping(b));
+  } else if constexpr (K == Kind::kDiv && kInteger<T>) {
+    if (T(-1) < T(0) && b == T(-1)) return T(Wrapping(0) - Wrapping(a));
+    return b == 0 ? T(0) : T(a / b);
+  } else if constexpr (K == Kind::kDiv) {
+    return a / b;
+  } else if constexpr (K == Kind::kAnd) {
+    return T(a & b);
+  } else if constexpr (K == Kind::kOr) {
+    return T(a | b);
+  } else if constexpr (K == Kind::kXor) {
+    return T(a ^ b);
+  } else {
+    return pick<K>(a, b);
+  }
+}
+
+// As in NumPy, both sides become `Common`, and the result becomes the left type.
+template <Kind K, class L, class R, class Common>
+struct BuiltIn : Operator<L, R> {
+  static constexpr Kind kKind = kSame<L, Common> ? K : Kind::kOther;
+
+  static UNIGPU_DETAIL_INLINE void apply(L& lhs, const R& rhs, const NoData&) {
+    lhs = convert<L>(combine<K>(convert<Common>(lhs), convert<Common>(rhs)));
+  }
+};
+
+template <int Size>
+struct Copy : Operator<Bits<Size, Size>, Bits<Size, Size>> {
+  static constexpr bool kReadsLhs = false;
+
+  static UNIGPU_DETAIL_INLINE void apply(Bits<Size, Size>& lhs, const Bits<Size, Size>& rhs,
+                                         const NoData&) {
+    lhs = rhs;
+  }
+};
+
+}  // namespace unigpu::detail::reduction

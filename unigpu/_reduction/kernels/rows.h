@@ -1,0 +1,197 @@
+// Element-wise updates that follow the destination's rows, with no shared memory.
+#pragma once
+
+#include <unigpu/reduction/update.h>
+#include <unigpu/reduction_layout.h>
+
+namespace unigpu::detail::reduction {
+
+enum class Walk {
+  kRows,         // a row is axis 0
+  kWrapped,      // axis 0 is short and the destination runs on into axis 1: both form a row
+  kInterleaved,  // axis 1 is short and the source's fastest: its rows take turns, so that the
+                 // source's cache lines are used up while they are still in L1
+};
+
+struct Cursor {
+  char* destination;
+  const char* source;
+
+  UNIGPU_DETAIL_INLINE void advance(const ReductionLayout& layout, int axis, int64_t steps) {
+    destination += steps * layout.destination_strides[axis];
+    source += steps * layout.source_strides[axis];
+  }
+
+  // `index` counts through the axes from `first_axis` on.
+  UNIGPU_DETAIL_INLINE void seek(const ReductionLayout& layout, int first_axis, int64_t index) {
+    const int last_axis = int(layout.rank) - 1;
+#pragma unroll 1
+    for (int axis = first_axis; axis < last_axis; ++axis) {
+      advance(layout, axis, split_off(index, layout.shape[axis]));
+    }
+    if (first_axis <= last_axis) advance(layout, last_axis, index);
+  }
+};
+
+UNIGPU_DETAIL_INLINE Cursor origin(const ReductionLayout& layout) {
+  return {reinterpret_cast<char*>(layout.destination), reinterpret_cast<char*>(layout.source)};
+}
+
+UNIGPU_DETAIL_INLINE int64_t count_from(const ReductionLayout& layout, int first_axis) {
+  int64_t count = 1;
+#pragma unroll 1
+  for (int axis = first_axis; axis < int(layout.rank); ++axis) count *= layout.shape[axis];
+  return count;
+}
+
+// A row's work is cut into items: first its aligned packs, then the single elements at both ends.
+template <class U, int Lanes, Walk W>
+class Rows {
+  using Rhs = typename U::Rhs;
+  static constexpr int kOuterAxis = W == Walk::kRows ? 1 : 2;
+  static constexpr int kCacheLine = 128;
+  static constexpr int kItemsPerTurn = larger(8, kCacheLine / (Lanes * U::kLhsBytes));
+
+  const ReductionLayout& layout_;
+  int64_t length_, items_per_row_;
+  int boundary_;  // where a row's first pack starts
+
+ public:
+  struct Item {
+    char* destination;
+    int lanes;  // Lanes, 1, or 0 where there is nothing to do
+    typename U::template Old<Lanes> old;
+    typename U::template Source<Lanes> source;
+    typename U::template Old<1> single_old;
+    typename U::template Source<1> single_source;
+  };
+
+  UNIGPU_DETAIL_INLINE explicit Rows(const ReductionLayout& layout) : layout_(layout) {
+    length_ = layout.shape[0] * (W == Walk::kWrapped ? layout.shape[1] : 1);
+    items_per_row_ = length_;
+    boundary_ = layout.rank == 1 ? kCacheLine : Lanes * U::kLhsBytes;
+    if constexpr (Lanes > 1) {
+      uint64_t starts = layout.destination;
+#pragma unroll 1
+      for (int axis = W == Walk::kWrapped ? 2 : 1; axis < int(layout.rank); ++axis) {
+        starts |= layout.destination_strides[axis];
+      }
+      const int spare = starts & (boundary_ - 1) ? boundary_ / U::kLhsBytes : 0;
+      items_per_row_ = uint64_t(length_) / Lanes + uint64_t(length_) % Lanes + spare;
+    }
+  }
+
+  UNIGPU_DETAIL_INLINE int64_t item_count() const {
+    const int64_t outer = count_from(layout_, kOuterAxis);
+    if constexpr (W != Walk::kInterleaved) return outer * items_per_row_;
+    return outer * layout_.shape[1] * divide_up(items_per_row_, kItemsPerTurn) * kItemsPerTurn;
+  }
+
+  UNIGPU_DETAIL_INLINE void fetch(int64_t index, Item& item) const {
+    Cursor row = origin(layout_);
+    const int64_t place = seek_row(index, row);
+    int64_t first = place;
+    item.lanes = Lanes;
+    if constexpr (Lanes > 1) {
+      const int head = bytes_until(row.destination, boundary_) / U::kLhsBytes;
+      const int64_t packs = uint64_t(larger<int64_t>(length_ - head, 0)) / Lanes;
+      first = head + place * Lanes;
+      if (place >= packs) {
+        first = place - packs < head ? place - packs : place + packs * (Lanes - 1);
+        item.lanes = 1;
+      }
+    }
+    if (first >= length_) {
+      item.lanes = 0;
+      return;
+    }
+    item.destination =
+        row.destination + first * (Lanes > 1 ? U::kLhsBytes : layout_.destination_strides[0]);
+    fetch_elements(row.source, first, item);
+  }
+
+  static UNIGPU_DETAIL_INLINE void commit(const Item& item, const typename U::Data& data) {
+    if (item.lanes == Lanes) {
+      U::template commit<Lanes>(item.destination, item.old, bits_as<Pack<Rhs, Lanes>>(item.source),
+                                data);
+    } else if (Lanes > 1 && item.lanes == 1) {
+      U::template commit<1>(item.destination, item.single_old,
+                            bits_as<Pack<Rhs, 1>>(item.single_source), data);
+    }
+  }
+
+ private:
+  // Moves to the row of an item and returns the item's place in it.
+  UNIGPU_DETAIL_INLINE int64_t seek_row(int64_t index, Cursor& row) const {
+    int64_t within_turn = 0, places = items_per_row_;
+    if constexpr (W == Walk::kInterleaved) {
+      within_turn = split_off(index, kItemsPerTurn);
+      row.advance(layout_, 1, split_off(index, layout_.shape[1]));
+      places = divide_up(places, kItemsPerTurn);
+    }
+    int64_t place = index;
+    if (layout_.rank > kOuterAxis) {
+      place = split_off(index, places);
+      row.seek(layout_, kOuterAxis, index);
+    }
+    return W == Walk::kInterleaved ? place * kItemsPerTurn + within_turn : place;
+  }
+
+  UNIGPU_DETAIL_INLINE void fetch_elements(const char* source, int64_t first, Item& item) const {
+    using Single = typename U::template Source<1>;
+    using Whole = typename U::template Source<Lanes>;
+    const int64_t stride = layout_.source_strides[0];
+    int column = 0;
+    if constexpr (W == Walk::kWrapped) {
+      column = int(split_off(first, layout_.shape[0]));
+      source += column * stride + first * layout_.source_strides[1];
+    } else {
+      source += first * stride;
+    }
+
+    if (item.lanes != Lanes) {
+      item.single_old = U::template fetch<1>(item.destination);
+      item.single_source = at<Single>(source);
+      return;
+    }
+    item.old = U::template fetch<Lanes>(item.destination);
+    if (Lanes == 1 ||
+        (W == Walk::kRows && stride == U::kRhsBytes && misalignment(source, sizeof(Whole)) == 0)) {
+      item.source = at<Whole>(source);
+      return;
+    }
+    Pack<Single, Lanes> gathered;
+#pragma unroll
+    for (int i = 0; i < Lanes; ++i) {
+      gathered.lanes[i] = at<Single>(source);
+      source += stride;
+      if (W == Walk::kWrapped && ++column == int(layout_.shape[0])) {
+        column = 0;
+        source += layout_.source_strides[1] - layout_.shape[0] * stride;
+      }
+    }
+    item.source = bits_as<Whole>(gathered);
+  }
+};
+
+// With more than one lane, the destination's rows must be contiguous. Any 1-D launch is right.
+template <class U, int Lanes, Walk W, int Unroll>
+UNIGPU_DETAIL_INLINE void update_rows(const ReductionLayout& layout, const typename U::Data& data) {
+  using Walker = Rows<U, Lanes, W>;
+  const Walker rows(layout);
+  const int64_t count = rows.item_count(), per_block = blockDim.x * Unroll;
+#pragma unroll 1
+  for (int64_t first = blockIdx.x * per_block + threadIdx.x; first < count;
+       first += gridDim.x * per_block) {
+    typename Walker::Item items[Unroll];
+#pragma unroll
+    for (int i = 0; i < Unroll; ++i) {
+      items[i].lanes = 0;
+      if (first + i * blockDim.x < count) rows.fetch(first + i * blockDim.x, items[i]);
+    }
+#pragma unroll
+    for (int i = 0; i < Unroll; ++i) Walker::commit(items[i], data);
+  }
+}
+
+}  // namespace unigpu::detail::reduction

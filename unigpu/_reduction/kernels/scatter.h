@@ -1,0 +1,149 @@
+// Updates at computed indices. Blocks of any size are right, down to one host thread.
+#pragma once
+
+#include <unigpu/reduction/update.h>
+
+namespace unigpu::detail::reduction {
+
+struct ScatterPlan {
+  uint64_t bins, indices, values;
+  uint64_t report;    // three int64: whether an index was out of range, that index, `bin_count`
+  uint64_t partials;  // one row of `bin_count` folded values for each block of `bins_kernel`
+  int64_t bin_stride, index_stride, value_stride;
+  int64_t bin_count, count;
+  int64_t per_block;  // each block takes one stretch of this many updates
+  int64_t copies;     // of the private bins in one block
+  int64_t rows;       // of `partials`
+};
+
+// The first bad index is the one reported. The host clears the report at its next wait.
+UNIGPU_DETAIL_INLINE void report_bad_index(const ScatterPlan& plan, int64_t index) {
+  auto* const report = reinterpret_cast<unsigned long long*>(plan.report);
+  if (peek(report) == 0 && atomicCAS(report, 0ull, 1ull) == 0) {
+    atomicExch(report + 1, static_cast<unsigned long long>(index));
+    atomicExch(report + 2, static_cast<unsigned long long>(plan.bin_count));
+  }
+}
+
+// Calls `deliver(bin, value)` for this block's updates. A thread loads `Batch` at once, adjacent
+// ones if `Adjacent`. Unless `Fold` is void, it first folds those that follow each other into the
+// same bin, which is what makes sorted and skewed indices fast.
+template <class Fold, class Value, class Index, class Input, int Alignment, int Batch,
+          bool Adjacent, class Data, class Deliver>
+UNIGPU_DETAIL_INLINE void for_each_update(const ScatterPlan& plan, const Data& data,
+                                          Deliver deliver) {
+  const int spacing = Adjacent ? 1 : blockDim.x;
+  const int64_t end = smaller(plan.count, (blockIdx.x + int64_t(1)) * plan.per_block);
+  int64_t held_bin = -1;
+  Value held;
+  bool failed = false;
+  int64_t bad_index = 0;
+#pragma unroll 1
+  for (int64_t first = blockIdx.x * plan.per_block + threadIdx.x * (Adjacent ? Batch : 1);
+       first < end; first += blockDim.x * Batch) {
+    const int remaining = int(smaller<int64_t>(end - first, Batch * spacing));
+    const char* index = reinterpret_cast<const char*>(plan.indices) + first * plan.index_stride;
+    const char* value = reinterpret_cast<const char*>(plan.values) + first * plan.value_stride;
+    Index indices[Batch];
+    Input values[Batch];
+#pragma unroll
+    for (int i = 0; i < Batch; ++i) {
+      if (i * spacing >= remaining) continue;
+      indices[i] = load<Index, Alignment>(index + i * spacing * plan.index_stride);
+      values[i] = load<Input, Alignment>(value + i * spacing * plan.value_stride);
+    }
+#pragma unroll
+    for (int i = 0; i < Batch; ++i) {
+      if (i * spacing >= remaining) continue;
+      const int64_t bin = indices[i] < 0 ? indices[i] + plan.bin_count : indices[i];
+      if (uint64_t(bin) >= uint64_t(plan.bin_count)) {
+        failed = true;
+        bad_index = indices[i];
+      } else if constexpr (kSame<Fold, void>) {
+        deliver(bin, convert<Value>(values[i]));
+      } else if (bin == held_bin) {
+        Fold::apply(held, convert<Value>(values[i]), data);
+      } else {
+        if (held_bin >= 0) deliver(held_bin, held);
+        held_bin = bin;
+        held = convert<Value>(values[i]);
+      }
+    }
+  }
+  if (held_bin >= 0) deliver(held_bin, held);
+  if (failed) report_bad_index(plan, bad_index);
+}
+
+template <class U, class Fold, class Index, class Input, int Batch>
+__global__ void __launch_bounds__(256)
+    scatter_kernel(const ScatterPlan plan, typename U::Data data) {
+  using Value = typename U::Rhs;
+  for_each_update<Fold, Value, Index, Input, U::kAlignment, Batch, !kSame<Fold, void>>(
+      plan, data, [&](int64_t bin, const Value& value) {
+        U::one(reinterpret_cast<char*>(plan.bins) + bin * plan.bin_stride, value, data);
+      });
+}
+
+extern __shared__ Bits<kPackBytes, kPackBytes> private_bins[];
+
+// Folds a block's updates into bins in shared memory, and writes those to its row of `partials`.
+// Values that no swap can hold have one lock for each bin, which lie after the bins.
+template <class Fold, class Index, class Input, int Alignment, int Batch, bool OneThread>
+__global__ void __launch_bounds__(512)
+    bins_kernel(const ScatterPlan plan, typename Fold::Data data) {
+  using Value = typename Fold::Lhs;
+  constexpr bool kLocked = !OneThread && !(kSwappable<Value> && sizeof(Value) <= 8);
+  const int count = int(plan.bin_count), copies = int(plan.copies), all = count * copies;
+  Value* const bins = reinterpret_cast<Value*>(private_bins);
+  unsigned* const locks = reinterpret_cast<unsigned*>(private_bins) + (all * sizeof(Value) + 3) / 4;
+  for (int i = threadIdx.x; i < all; i += blockDim.x) {
+    bins[i] = Fold::identity();
+    if (kLocked) locks[i] = 0;
+  }
+  __syncthreads();
+
+  // Neighbouring threads use different copies, so that a warp seldom collides with itself.
+  const int copy = threadIdx.x % copies;
+  for_each_update<Fold, Value, Index, Input, Alignment, Batch, false>(
+      plan, data, [&](int64_t bin, const Value& value) {
+        const int slot = int(bin) * copies + copy;
+        char* const address = reinterpret_cast<char*>(bins + slot);
+        const auto change = [&](Value& total) { Fold::apply(total, value, data); };
+        if constexpr (OneThread) {
+          change(bins[slot]);
+        } else if constexpr (kLocked) {
+          update_under_lock<Value, kPackBytes, true>(address, locks + slot, change);
+        } else {
+          Update<Fold, Access::kAtomicOnDevice, kPackBytes>::one(address, value, data);
+        }
+      });
+  __syncthreads();
+
+  Value* const row = reinterpret_cast<Value*>(plan.partials) + int64_t(blockIdx.x) * count;
+  for (int bin = threadIdx.x; bin < count; bin += blockDim.x) {
+    Value total = bins[bin * copies];
+    for (int i = 1; i < copies; ++i) Fold::apply(total, bins[bin * copies + i], data);
+    row[bin] = total;
+  }
+}
+
+// Applies the partials to the user's bins. Each row of the grid folds its share of them first, so
+// that few threads contend for a bin. A bin that no update reached is left alone.
+template <class U, class Fold>
+__global__ void __launch_bounds__(256) merge_kernel(const ScatterPlan plan, typename U::Data data) {
+  using Value = typename Fold::Lhs;
+  const Value* const partials = reinterpret_cast<const Value*>(plan.partials);
+  for (int64_t bin = blockIdx.x * blockDim.x + threadIdx.x; bin < plan.bin_count;
+       bin += gridDim.x * blockDim.x) {
+    Value total = Fold::identity();
+#pragma unroll 8
+    for (int row = blockIdx.y; row < int(plan.rows); row += gridDim.y) {
+      Fold::apply(total, partials[row * plan.bin_count + bin], data);
+    }
+    if (!same_bits(total, Fold::identity())) {
+      U::one(reinterpret_cast<char*>(plan.bins) + bin * plan.bin_stride, total, data);
+    }
+  }
+}
+
+}  // namespace unigpu::detail::reduction

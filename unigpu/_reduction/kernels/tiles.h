@@ -1,0 +1,184 @@
+// Element-wise updates between different fastest axes, through a tile in shared memory.
+//
+// x is axis 0, along which the destination is read and written; y is axis 1, along which the
+// source is read. Both are loaded before the barrier, so that their latencies overlap.
+#pragma once
+
+#include <unigpu/reduction/rows.h>
+
+namespace unigpu::detail::reduction {
+
+constexpr int kThreads = 256;
+
+// With more than one lane both operands must be contiguous along their own axis, and unless
+// `Skewed` all their rows must start on a pack's boundary. A skewed tile moves each row back to the
+// boundary before it, and gives up one pack of its width or height to cover that.
+template <class U, int Lanes, int Width, int Height, bool Skewed>
+class Tile {
+  using Rhs = typename U::Rhs;
+  using Single = typename U::template Source<1>;
+  using Source = typename U::template Source<Lanes>;
+  using Old = typename U::template Old<Lanes>;
+
+  static constexpr int kPacks = Width * Height / Lanes / kThreads;  // for each thread
+  static constexpr int kRowBytes = Height * U::kRhsBytes;
+  // Threads that read side by side are `Lanes` rows apart. This moves them to different banks.
+  static constexpr int kPadBytes = larger(int(alignof(Source)), 4);
+
+  const ReductionLayout& layout_;
+  char* const shared_;
+  Cursor corner_;
+  int margin_x_ = 0, margin_y_ = 0;
+  // The part of the arrays that exists, relative to the corner and clamped to the tile's reach.
+  int begin_x_, end_x_, begin_y_, end_y_;
+
+ public:
+  static constexpr int kSharedBytes = Width * kRowBytes + Width / Lanes * kPadBytes;
+
+  UNIGPU_DETAIL_INLINE Tile(const ReductionLayout& layout, char* shared)
+      : layout_(layout), shared_(shared) {
+    if constexpr (Skewed) {
+      uint64_t destination = layout.destination | layout.destination_strides[1];
+      uint64_t source = layout.source | layout.source_strides[0];
+#pragma unroll 1
+      for (int axis = 2; axis < int(layout.rank); ++axis) {
+        destination |= layout.destination_strides[axis];
+        source |= layout.source_strides[axis];
+      }
+      margin_x_ = destination % sizeof(Old) ? Lanes : 0;
+      margin_y_ = source % sizeof(Source) ? Lanes : 0;
+    }
+  }
+
+  // Returns false if `index` is past the last tile.
+  UNIGPU_DETAIL_INLINE bool move_to(int64_t index) {
+    const int64_t width = layout_.shape[0], height = layout_.shape[1];
+    const int64_t columns = margin_x_ ? divide_up(width + Lanes - 1, Width - Lanes)  //
+                                      : divide_up(width, Width);
+    const int64_t rows = margin_y_ ? divide_up(height, Height - Lanes) : divide_up(height, Height);
+    if (index >= columns * rows * count_from(layout_, 2)) return false;
+    const int64_t x = split_off(index, columns) * (Width - margin_x_);
+    const int64_t y = split_off(index, rows) * (Height - margin_y_);
+    corner_ = origin(layout_);
+    corner_.advance(layout_, 0, x);
+    corner_.advance(layout_, 1, y);
+    corner_.seek(layout_, 2, index);
+    begin_x_ = x ? -Lanes : 0;
+    begin_y_ = y ? -Lanes : 0;
+    end_x_ = int(smaller<int64_t>(width - x, Width));
+    end_y_ = int(smaller<int64_t>(height - y, Height));
+    return true;
+  }
+
+  UNIGPU_DETAIL_INLINE void update(const typename U::Data& data) const {
+    Source sources[kPacks];
+    Old olds[kPacks];
+#pragma unroll
+    for (int i = 0; i < kPacks; ++i) {
+      const Span span = source_span(i);
+      if (span.whole()) sources[i] = at<Source>(span.address);
+    }
+#pragma unroll
+    for (int i = 0; i < kPacks; ++i) {
+      const Span span = destination_span(i);
+      if (span.whole()) olds[i] = U::template fetch<Lanes>(span.address);
+    }
+#pragma unroll
+    for (int i = 0; i < kPacks; ++i) stage(source_span(i), sources[i]);
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < kPacks; ++i) commit(destination_span(i), olds[i], data);
+  }
+
+ private:
+  // A pack that starts at (x, y), of whose lanes those from `begin` to `end` exist.
+  struct Span {
+    char* address;
+    int x, y, begin, end;
+    UNIGPU_DETAIL_INLINE bool whole() const { return begin <= 0 && end >= Lanes; }
+  };
+
+  // How many elements before y = 0 the source's row `x` is read from.
+  UNIGPU_DETAIL_INLINE int source_skew(int x) const {
+    if constexpr (!Skewed) return 0;
+    const unsigned start = misalignment(corner_.source, sizeof(Source)) +
+                           unsigned(x) * unsigned(layout_.source_strides[0]);
+    return start % sizeof(Source) / U::kRhsBytes;
+  }
+
+  UNIGPU_DETAIL_INLINE Span source_span(int i) const {
+    constexpr int kPerRow = Height / Lanes;
+    const int x = threadIdx.x / kPerRow + i * (kThreads / kPerRow) - margin_x_;
+    const int y = threadIdx.x % kPerRow * Lanes - source_skew(x);
+    const char* address = corner_.source + x * layout_.source_strides[0] +
+                          y * (Lanes > 1 ? U::kRhsBytes : layout_.source_strides[1]);
+    const bool exists = (!Skewed || x >= begin_x_) && x < end_x_;
+    // `end_y_` is clamped to the tile, which a skewed pack never passes.
+    return {const_cast<char*>(address), x, y, Skewed ? begin_y_ - y : 0, exists ? end_y_ - y : 0};
+  }
+
+  UNIGPU_DETAIL_INLINE Span destination_span(int i) const {
+    constexpr int kPerRow = Width / Lanes;
+    const int y = threadIdx.x / kPerRow + i * (kThreads / kPerRow);
+    const int unskewed = threadIdx.x % kPerRow * Lanes;
+    char* const row = corner_.destination + y * layout_.destination_strides[1];
+    const int x = unskewed - (Skewed ? misalignment(row, sizeof(Old)) / U::kLhsBytes : 0);
+    char* const address = row + x * (Lanes > 1 ? U::kLhsBytes : layout_.destination_strides[0]);
+    const bool exists = y < smaller(end_y_, Height - margin_y_) && unskewed < Width - margin_x_;
+    return {address, x, y, Skewed ? begin_x_ - x : 0, exists ? end_x_ - x : 0};
+  }
+
+  UNIGPU_DETAIL_INLINE char* staged(int x, int y) const {
+    const unsigned row = x + margin_x_;
+    return shared_ + row * kRowBytes + row / Lanes * kPadBytes +
+           (y + source_skew(x)) * U::kRhsBytes;
+  }
+
+  UNIGPU_DETAIL_INLINE void stage(const Span& span, const Source& source) const {
+    char* const target = staged(span.x, span.y);
+    if (span.whole()) {
+      at<Source>(target) = source;
+    } else if constexpr (Lanes > 1) {
+#pragma unroll 1
+      for (int i = larger(span.begin, 0); i < smaller(span.end, Lanes); ++i) {
+        at<Single>(target + i * U::kRhsBytes) = at<Single>(span.address + i * U::kRhsBytes);
+      }
+    }
+  }
+
+  UNIGPU_DETAIL_INLINE Rhs read(int x, int y) const {
+    return load<Rhs, U::kAlignment>(staged(x, y));
+  }
+
+  UNIGPU_DETAIL_INLINE void commit(const Span& span, const Old& old,
+                                   const typename U::Data& data) const {
+    if (span.whole()) {
+      Pack<Rhs, Lanes> rhs;
+#pragma unroll
+      for (int i = 0; i < Lanes; ++i) rhs.lanes[i] = read(span.x + i, span.y);
+      U::template commit<Lanes>(span.address, old, rhs, data);
+    } else if constexpr (Lanes > 1) {
+#pragma unroll 1
+      for (int i = larger(span.begin, 0); i < smaller(span.end, Lanes); ++i) {
+        U::one(span.address + i * U::kLhsBytes, read(span.x + i, span.y), data);
+      }
+    }
+  }
+};
+
+// Needs blocks of `kThreads` threads.
+template <class U, int Lanes, int Width, int Height, bool Skewed>
+UNIGPU_DETAIL_INLINE void update_tiles(const ReductionLayout& layout,
+                                       const typename U::Data& data) {
+  using Worker = Tile<U, Lanes, Width, Height, (Skewed && Lanes > 1)>;
+  __shared__ Bits<(Worker::kSharedBytes + kPackBytes - 1) / kPackBytes * kPackBytes, kPackBytes>
+      shared;
+  Worker tile(layout, reinterpret_cast<char*>(&shared));
+#pragma unroll 1
+  for (int64_t index = blockIdx.x; tile.move_to(index); index += gridDim.x) {
+    if (index != blockIdx.x) __syncthreads();
+    tile.update(data);
+  }
+}
+
+}  // namespace unigpu::detail::reduction

@@ -1,0 +1,173 @@
+"""`ReductionOp` and the built-in operators."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from unigpu._reduction.builtin import define_built_in
+from unigpu._reduction.code import kernel_headers
+from unigpu._reduction.cpp_types import DType
+from unigpu._reduction.definition import Definition, define_user_operator, element_dtype
+from unigpu._reduction.descriptor import RedOpDesc, build_descriptor
+from unigpu._reduction.reduce import Reducer
+from unigpu._reduction.scatter import Scatterer
+from unigpu._reduction.updater import Plan, Updater
+from unigpu._runtime.array import Array
+from unigpu._runtime.device import Device
+from unigpu._runtime.stream import Stream
+
+_ids = itertools.count(1)
+_by_id: weakref.WeakValueDictionary[int, ReductionOp] = weakref.WeakValueDictionary()
+_built_in: dict[tuple[str, DType, DType], ReductionOp] = {}
+
+
+class ReductionOp:
+    """An operator that updates a value of dtype `lhs` from one of dtype `rhs`.
+
+    `apply` and `fold` are C++ statements over `lhs`, `rhs` and `data`; `fold` must be associative
+    and commutative. Each kernel is compiled on first use, so that is when `CompileError` comes.
+
+    The methods queue their work and return, unless they were given a NumPy array. Queued work keeps
+    its arrays alive. A wrong dtype is a `TypeError` and a wrong shape a `ValueError`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        lhs: DTypeLike,
+        rhs: DTypeLike | None = None,
+        identity: object,
+        apply: str,
+        fold: str | None = None,
+        data: Mapping[str, object] | None = None,
+        preamble: str = "",
+    ) -> None:
+        self._adopt(
+            define_user_operator(
+                name,
+                lhs=lhs,
+                rhs=rhs,
+                identity=identity,
+                apply=apply,
+                fold=fold,
+                data=data,
+                preamble=preamble,
+            )
+        )
+
+    def _adopt(self, definition: Definition) -> None:
+        self._definition = definition
+        self._apply = Updater(f"{definition.name}.apply", ("lhs", "rhs"), definition.apply)
+        self._fold = Updater(f"{definition.name}.fold", ("rhs1", "rhs2"), definition.fold)
+        self._reducer = Reducer(definition)
+        self._scatterer = Scatterer(definition)
+        self._id = next(_ids)
+        _by_id[self._id] = self
+
+    @property
+    def name(self) -> str:
+        """What a kernel that was compiled with `reductions=` calls this operator."""
+        return self._definition.name
+
+    @property
+    def id(self) -> int:
+        """The `redop_id` of its descriptors. It is unique within this process."""
+        return self._id
+
+    @property
+    def lhs(self) -> DType:
+        return self._definition.apply.lhs
+
+    @property
+    def rhs(self) -> DType:
+        return self._definition.apply.rhs
+
+    @property
+    def identity(self) -> Any:
+        """The right value that changes nothing, as a NumPy scalar."""
+        return self._definition.identity.copy()[()]
+
+    def apply(
+        self, lhs: object, rhs: object, *, exclusive: bool = True, stream: Stream | None = None
+    ) -> None:
+        """Updates each element of `lhs` from `rhs`, which broadcasts; atomically unless exclusive."""
+        self._apply.run(lhs, rhs, exclusive, stream)
+
+    def fold(
+        self, rhs1: object, rhs2: object, *, exclusive: bool = True, stream: Stream | None = None
+    ) -> None:
+        """Merges `rhs2`, which broadcasts, into `rhs1`; atomically unless exclusive."""
+        self._fold.run(rhs1, rhs2, exclusive, stream)
+
+    def scatter(
+        self, lhs: object, index: object, rhs: object, *, stream: Stream | None = None
+    ) -> None:
+        """Atomically applies each `rhs[i]` to `lhs[index[i]]`.
+
+        An index out of range writes nothing, and the next wait on the stream raises `IndexError`.
+        """
+        self._scatterer.run(lhs, index, rhs, stream)
+
+    def reduce(
+        self,
+        x: object,
+        axis: int | Sequence[int] | None = None,
+        *,
+        out: object = None,
+        stream: Stream | None = None,
+    ) -> Array:
+        """Folds `x` along `axis`, or along all axes, into a new array or into `out`."""
+        return self._reducer.run(x, axis, out, stream)
+
+    def plan(self, lhs: object, rhs: object, *, exclusive: bool = True) -> Plan:
+        """The `family` and the number of `launches` that `apply` would use. Compiles nothing."""
+        return self._apply.plan(lhs, rhs, exclusive)
+
+    def descriptor(self, device: Device) -> RedOpDesc:
+        """Compiles the operator's twelve kernels for a device, and blocks while it does."""
+        if not isinstance(device, Device):
+            raise TypeError(f"descriptor takes a Device, not {device!r}")
+        return build_descriptor(self._id, self._definition, device)
+
+    def _source(self) -> str:
+        return self._definition.callable_source()
+
+    def _headers(self) -> Mapping[str, str]:
+        return kernel_headers()
+
+    def __repr__(self) -> str:
+        return f"<unigpu.ReductionOp {self.name}: {self.lhs} from {self.rhs}>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _from_definition, (self._definition,)
+
+
+def _from_definition(definition: Definition) -> ReductionOp:
+    op = ReductionOp.__new__(ReductionOp)
+    op._adopt(definition)
+    return op
+
+
+def reduction(name: str, dtype: DTypeLike, *, rhs: DTypeLike | None = None) -> ReductionOp:
+    """The built-in operator `name` on elements of `dtype`; the same object each time.
+
+    Raises `ValueError` for an unknown name, and `TypeError` for dtypes that it cannot combine.
+    """
+    left = element_dtype("dtype", dtype)
+    key = (name, left, left if rhs is None else element_dtype("rhs", rhs))
+    if key not in _built_in:
+        _built_in.setdefault(key, _from_definition(define_built_in(*key)))
+    return _built_in[key]
+
+
+def operator_with_id(redop_id: int) -> ReductionOp:
+    op = _by_id.get(redop_id)
+    if op is None:
+        raise ValueError(f"unknown redop_id {redop_id!r}: it must be the `id` of a live operator")
+    return op

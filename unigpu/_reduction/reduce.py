@@ -1,0 +1,191 @@
+"""Folding an array along some of its axes, in one pass or two."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unigpu._reduction import operands
+from unigpu._reduction.code import compile_kernels
+from unigpu._reduction.copying import copy
+from unigpu._reduction.cpp_types import DType, is_short_float
+from unigpu._reduction.definition import Definition
+from unigpu._reduction.elementwise import clamp_blocks
+from unigpu._reduction.layout import (
+    DESTINATION_FIELD,
+    MAX_RANK,
+    SOURCE_FIELD,
+    Axis,
+    Layout,
+    element_alignment,
+)
+from unigpu._reduction.overlap import shares_bytes
+from unigpu._reduction.recent import Recent
+from unigpu._reduction.reduce_passes import Work, gpu_pass, host_pass
+from unigpu._runtime.native import PreparedLaunch
+from unigpu._runtime.array import Array
+from unigpu._runtime.importing import finish_operands
+from unigpu._runtime.stream import Stream
+
+
+@dataclass(frozen=True)
+class _Launches:
+    """Each is called with a stream, its output and its input."""
+
+    passes: Sequence[PreparedLaunch]
+    partial_count: int
+
+
+def _axes(axis: int | Sequence[int] | None, ndim: int) -> frozenset[int]:
+    if axis is None:
+        return frozenset(range(ndim))
+    given = [operator.index(a) for a in (axis if isinstance(axis, tuple | list) else [axis])]
+    for a in given:
+        if not -ndim <= a < ndim:
+            raise np.exceptions.AxisError(a, ndim)
+    axes = frozenset(a % ndim for a in given)
+    if len(axes) < len(given):
+        raise ValueError(f"axis={axis!r} names an axis twice")
+    return axes
+
+
+def _casts_safely(given: DType, wanted: DType) -> bool:
+    if given.names is not None or wanted.names is not None:
+        return given == wanted
+    if given != wanted and is_short_float(given):
+        given = np.dtype(np.float32)
+    return bool(np.can_cast(given, wanted, "safe"))
+
+
+def _dense(layout: Layout, itemsize: int) -> list[int]:
+    strides = [itemsize]
+    for axis in layout.axes[:-1]:
+        strides.append(strides[-1] * axis.extent)
+    return strides
+
+
+class Reducer:
+    def __init__(self, definition: Definition) -> None:
+        self._definition = definition
+        self._label = f"{definition.name}.reduce"
+        self._launches: Recent[_Launches] = Recent()
+
+    def run(
+        self, x: object, axis: int | Sequence[int] | None, out: object, stream: Stream | None
+    ) -> Array:
+        dtype = self._definition.fold.rhs
+        values, stream = operands.first_operand(x, stream, f"{self._label}: x")
+        if values.dtype != dtype and not _casts_safely(values.dtype, dtype):
+            raise TypeError(
+                f"{self._label}: x has dtype {values.dtype}, which does not cast safely to {dtype}"
+            )
+        axes = _axes(axis, values.ndim)
+        shape = tuple(extent for a, extent in enumerate(values.shape) if a not in axes)
+        result = (
+            stream.device._scratch(shape, dtype, stream)
+            if out is None
+            else self._checked_output(out, shape, stream)
+        )
+        if result.size == 0:
+            return result
+        if values.size == 0:
+            result.fill(self._definition.identity[()], stream=stream)
+        elif out is not None and shares_bytes(result, values):
+            aside = stream.device._scratch(shape, dtype, stream)
+            self._fold(values, axes, aside, stream)
+            copy(result, aside, stream)
+        else:
+            self._fold(values, axes, result, stream)
+        finish_operands(stream, x, out)
+        return result
+
+    def _checked_output(self, out: object, shape: tuple[int, ...], stream: Stream) -> Array:
+        what = f"{self._label}: out"
+        result = operands.other_operand(out, stream, what)
+        operands.require_dtype(result.dtype, self._definition.fold.rhs, what)
+        if result.shape != shape:
+            raise ValueError(f"{what} has shape {result.shape}, but the result has shape {shape}")
+        operands.require_writable(result, what, exclusive=True)
+        return result
+
+    def _fold(self, values: Array, axes: frozenset[int], result: Array, stream: Stream) -> None:
+        launches = self._launches.get_or_make(
+            (values._layout, axes, result._layout), lambda: self._prepare(values, axes, result)
+        )
+        if len(launches.passes) == 1:
+            launches.passes[0](stream, result, values)
+            return
+        dtype = self._definition.accumulate.lhs
+        partials = stream.device._scratch((launches.partial_count,), dtype, stream)
+        launches.passes[0](stream, partials, values)
+        launches.passes[1](stream, result, partials)
+
+    def _layouts(self, values: Array, axes: frozenset[int], result: Array) -> tuple[Layout, Layout]:
+        """The kept axes, which carry the offsets, and the folded ones."""
+        outputs = iter(result.strides)
+        every = [
+            Axis(extent, 0 if a in axes else next(outputs), stride)
+            for a, (extent, stride) in enumerate(zip(values.shape, values.strides, strict=True))
+        ]
+        kept, folded = (
+            Layout(tuple(x for a, x in enumerate(every) if (a in axes) == folds)).merged("source")
+            for folds in (False, True)
+        )
+        rank = max(len(kept.axes), len(folded.axes))
+        if rank > MAX_RANK:
+            raise ValueError(
+                f"{self._label}: x has {rank} axes of one sort, kept or folded, that cannot be "
+                f"merged; the limit is {MAX_RANK}. Fold fewer at a time, or copy x first"
+            )
+        return replace(kept, source_offset=kept.source_offset + folded.source_offset), folded
+
+    def _prepare(self, values: Array, axes: frozenset[int], result: Array) -> _Launches:
+        device, total = values.device, self._definition.accumulate
+        code, input_type = total.reading(values.dtype)
+        code, output_type = code.reading(result.dtype)
+        kept, folded = self._layouts(values, axes, result)
+        first = values.ptr + kept.source_offset
+        alignment = element_alignment(
+            (values.dtype.itemsize, [first, *(axis.source for axis in kept.axes + folded.axes)]),
+            (result.dtype.itemsize, [result.ptr, *(axis.destination for axis in kept.axes)]),
+        )
+        size = total.lhs.itemsize
+        work = Work(
+            kept, folded, first, input_type, values.dtype.itemsize, output_type, size, alignment
+        )
+        plan = host_pass if device.supports("host_loops") else gpu_pass
+        passes = [plan(work, device.properties)]
+
+        splits = passes[0].splits
+        if splits > 1:
+            dense = list(zip(kept.axes, _dense(kept, size), strict=True))
+            into = Layout(tuple(a._replace(destination=s) for a, s in dense), 0, kept.source_offset)
+            out_of = Layout(tuple(a._replace(source=s) for a, s in dense), kept.destination_offset)
+            if kept.count == 1:
+                out_of = replace(out_of, axes=(Axis(1, 0, 0),))
+            second = replace(
+                work,
+                kept=out_of,
+                folded=Layout((Axis(splits, 0, kept.count * size),)),
+                input_type="WithIdentity::Rhs",
+                input_bytes=size,
+                is_final=True,
+            )
+            passes = [plan(w, device.properties) for w in (replace(work, kept=into), second)]
+
+        names = tuple(dict.fromkeys(p.kernel for p in passes))
+        kernels = compile_kernels(device, passes[0].header, code.source, names)
+        prepared = [
+            kernels[names.index(p.kernel)]._prepare(
+                [p.pack(kept.count * size), code.data],
+                [(0, DESTINATION_FIELD), (0, SOURCE_FIELD)],
+                (clamp_blocks(device, p.blocks, p.threads), p.splits, 1),
+                (p.threads, 1, 1),
+                p.shared_bytes,
+            )
+            for p in passes
+        ]
+        return _Launches(prepared, splits * kept.count)

@@ -1,0 +1,110 @@
+"""scatter, beside NumPy's `ufunc.at`."""
+
+import numpy as np
+import pytest
+
+import unigpu
+from unigpu.testing.conformance.reduction_support import (
+    TALLY,
+    TALLY_UFUNCS,
+    UFUNCS,
+    Operand,
+    scaled,
+    tally,
+)
+from unigpu.testing.conformance.support import Guarded
+
+
+def random_index(bins, count, dtype=np.int64):
+    return np.random.default_rng(bins).integers(-bins, bins, count).astype(dtype)
+
+
+# Few bins get private copies, and many are updated directly.
+@pytest.mark.parametrize("bins", [1, 37, 5000])
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize(("name", "dtype"), [("diff", "f4"), ("sum", "u1"), ("max", "f8")])
+def test_built_in_operators(unigpu_device, name, dtype, bins, ordered):
+    index = random_index(bins, 9001)
+    index = np.sort(index) if ordered else index
+    left = Operand(unigpu_device, (2 * bins,), dtype, lambda a: a[::-2])
+    right = Operand(unigpu_device, index.shape, dtype, seed=1)
+    unigpu.reduction(name, dtype).scatter(left.array, unigpu_device.asarray(index), right.array)
+    UFUNCS[name].at(left.host, index, right.host)
+    left.check()
+
+
+@pytest.mark.parametrize("bins", [7, 3000])
+def test_structured_elements(unigpu_device, bins):
+    index = random_index(bins, 9001, np.int32)
+    left = Operand(unigpu_device, (bins,), TALLY)
+    right = Operand(unigpu_device, index.shape, TALLY, seed=1)
+    tally.scatter(left.array, unigpu_device.asarray(index), right.array)
+    for field, ufunc in TALLY_UFUNCS.items():
+        ufunc.at(left.host[field], index, right.host[field])
+    left.check()
+
+
+def test_narrow_values_are_not_folded_in_their_own_type(unigpu_device):
+    bins, index = unigpu_device.zeros(2, np.int64), unigpu_device.zeros(1000, np.int32)
+    unigpu.reduction("sum", np.int64, rhs=np.uint8).scatter(bins, index, 1)
+    assert bins.to_numpy().tolist() == [1000, 0]
+    scaled.scatter(bins.view(np.uint64), index, np.uint32(2**31))
+    assert bins.to_numpy().tolist() == [1000 + 3000 * 2**31, 0]
+
+
+def test_integer_division_is_applied_in_turn(unigpu_device):
+    bins = unigpu_device.asarray(np.int8([127, -128]))
+    index = unigpu_device.asarray(np.int32([0, 0, 1, 1]))
+    unigpu.reduction("div", np.int8).scatter(
+        bins, index, unigpu_device.asarray(np.int8([3, 86, 2, 3]))
+    )
+    assert bins.to_numpy().tolist() == [0, -21]
+
+
+@pytest.mark.parametrize("count", [8, 9000])
+def test_nan_and_infinities_end_and_untouched_bins_keep_their_bits(unigpu_device, count):
+    start = np.array([0, np.nan, -np.inf, 1, -0.0])
+    index = np.resize([0, 0, 1, 1, 2, 2, 3, 3], count)
+    values = np.resize([np.nan, 5, 5, np.nan, -np.inf, -np.inf, np.inf, 2], count)
+    bins = Guarded(unigpu_device, start)
+    op = unigpu.reduction("max", np.float64)
+    op.scatter(bins.array, unigpu_device.asarray(index), unigpu_device.asarray(values))
+    np.testing.assert_array_equal(bins.read(), [np.nan, np.nan, -np.inf, np.inf, 0])
+    assert np.signbit(bins.read()[4])
+
+
+@pytest.mark.parametrize("count", [10, 9000])
+@pytest.mark.parametrize("bad", [37, -38, 2**40])
+def test_an_index_out_of_range_writes_nothing_and_raises_at_the_wait(unigpu_device, count, bad):
+    index = random_index(37, count)
+    index[5] = bad
+    left = Operand(unigpu_device, (37,), np.uint8)
+    right = Operand(unigpu_device, (count,), np.uint8, seed=1)
+    device_index, stream = unigpu_device.asarray(index), unigpu_device.create_stream()
+    unigpu_device.synchronize()
+    unigpu.reduction("sum", np.uint8).scatter(left.array, device_index, right.array, stream=stream)
+    with pytest.raises(IndexError, match=rf"{bad}\b.*\b37"):
+        stream.synchronize()
+    stream.synchronize()
+    np.add.at(left.host, np.delete(index, 5), np.delete(right.host, 5))
+    left.check()
+
+
+def test_values_may_overlap_the_bins(unigpu_device):
+    index, both = random_index(500, 500), Operand(unigpu_device, (500,), np.uint8)
+    unigpu.reduction("sum", np.uint8).scatter(both.array, unigpu_device.asarray(index), both.array)
+    np.add.at(both.host, index, both.host.copy())
+    both.check()
+
+
+def test_bad_arguments_are_refused(unigpu_device):
+    op, values = unigpu.reduction("sum", np.float32), unigpu_device.zeros(6, np.float32)
+    index = unigpu_device.zeros(6, np.int32)
+    with pytest.raises(TypeError, match="index has dtype uint32"):
+        op.scatter(values, index.view(np.uint32), values)
+    with pytest.raises(ValueError, match="lhs has shape .* one dimension"):
+        op.scatter(values.reshape(2, 3), index, values)
+    with pytest.raises(ValueError, match="does not broadcast"):
+        op.scatter(values, index, values[:4])
+    with pytest.raises(TypeError, match="rhs has dtype int32"):
+        op.scatter(values, index, index)
