@@ -96,16 +96,3 @@ def explain(error: CompileError, summary: str, *, is_nvidia: bool = False) -> Co
         if re.search(pattern, excerpt) and not (is_nvidia and nvidia_has_it)
     ]
     return CompileError("\n".join([f"{summary}:", excerpt, *advice]), error.log)
-
-
-def quote_lines(error: CompileError, image: bytes) -> CompileError:
-    """The error of a failed load, with the lines of a PTX image that the assembler's log names."""
-    message = str(error) if error.log.strip() in str(error) else f"{error}\n{error.log.strip()}"
-    lines = [] if b"\0" in image.rstrip(b"\0") else image.decode(errors="replace").split("\n")
-    numbers = sorted({int(number) for number in re.findall(r"\bline (\d{1,9})\b", message)})
-    quoted = [
-        f"{number:6} | {lines[number - 1].strip()[:_MAX_COLUMNS]}"
-        for number in numbers[:_MAX_LINES]
-        if 0 < number <= len(lines)
-    ]
-    return CompileError("\n".join([message, *quoted]), error.log)

@@ -56,12 +56,7 @@ class Module:
         self._kernels: dict[str, Kernel] = {}
         if program is None:
             _ = self._contents  # A driver would read past the end of a truncated image.
-        try:
-            self._loaded = LoadedImage(device, image)
-        except CompileError as error:
-            from unigpu._compiler.diagnostics import quote_lines
-
-            raise quote_lines(error, image) from None
+        self._loaded = LoadedImage(device, image)
 
     @property
     def device(self) -> Device:
@@ -141,13 +136,18 @@ class Module:
         symbols = self._contents.variables
         symbol = entry.symbol if entry and entry.symbol in symbols else None
         symbol = symbol or _find_symbol(name, symbols, self._contents.complete)
+        if symbol is None and entry:
+            raise KeyError(f"the compiler did not export {name}. Declare it neither const nor static")
         if symbol is None:
             known = map(demangle, symbols) if self._is_foreign else self._catalog.variables
             raise KeyError(f"the module has no variable {name!r}. Its variables: {_listed(known)}")
         declared = entry.parameters()[0] if entry else None
         if declared:
             _require_variable_dtype(name, declared.element, np.dtype(dtype))
-        array = self._loaded.variable(symbol, dtype)
+        try:
+            array = self._loaded.variable(symbol, dtype)
+        except KeyError:
+            raise KeyError(f"the module has no variable {name!r}") from None
         return array.broadcast_to(array.shape) if declared and declared.const else array
 
     def __repr__(self) -> str:

@@ -80,7 +80,7 @@ class HipCompiler:
             output="Bitcode" if request.relocatable else "Code",
         )
         symbols = {
-            name: re.sub(r"^_Z14unigpu_name_ofIXadL(.*)EEEvv.*", r"\1", symbol)
+            name: re.sub(r"^_Z14unigpu_name_ofI(?:TnDa)?XadL(.*)EEEvv.*", r"\1", symbol)
             for name, symbol in result.symbols.items()
         }
         return CompileResult(result.image, result.log, symbols)

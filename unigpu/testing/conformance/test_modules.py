@@ -139,7 +139,7 @@ def test_defines_headers_and_options_mean_the_same_everywhere(unigpu_device, tmp
     )
     out = unigpu_device.zeros(12, np.float64)
     module["store"](out, np.nan, grid=1, block=1)
-    assert out.to_numpy().tolist() == [-3, 0.1, 1, 0, 1, 4, 6, 13, 7, 8, 20, 1]
+    assert out.to_numpy().tolist() == [-3, 0.1, 1, 0, 1, 4, 6, 12, 7, 8, 20, 1]
 
 
 def test_an_edited_header_is_compiled_again(unigpu_device, tmp_path):

@@ -1,7 +1,7 @@
 __device__ int counter = 5;
 __constant__ float weights[4];
 static __device__ unsigned file_local[2] = {7, 8};
-__device__ const double fixed[2] = {0.5, 1.5};
+__constant__ const double fixed[2] = {0.5, 1.5};
 
 namespace physics {
 struct Constants {
