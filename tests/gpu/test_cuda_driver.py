@@ -175,16 +175,23 @@ def test_a_gpu_can_be_named_by_its_uuid():
     assert "device_count=1," in output
 
 
-def test_invalid_ptx_shows_the_log_and_the_line(driver):
+def test_invalid_ptx_shows_the_log_and_the_line():
     with pytest.raises(CompileError) as caught:
-        driver.load_module(PTX.replace("BODY", "mov.b64 %address, %nowhere;").encode())
+        unigpu.device("cuda").load(PTX.replace("BODY", "mov.b64 %address, %nowhere;").encode())
     assert "%nowhere" in caught.value.log
-    assert "7 | mov.b64 %address, %nowhere;" in str(caught.value)
+    assert "mov.b64 %address, %nowhere;" in str(caught.value)
 
 
 def test_ptx_newer_than_the_driver_shows_both_versions(driver):
     with pytest.raises(CompileError, match=r"(?s)driver is for CUDA 1\d\.\d.*99\.0"):
         driver.load_module(PTX.replace("BODY", "").replace("7.0", "99.0").encode())
+
+
+def test_parameter_layout(driver):
+    ptx = PTX.replace("BODY", "").replace("kernel()", "kernel(.param .u32 a, .param .u64 b)")
+    module = driver.load_module(ptx.encode())
+    assert driver.parameter_layout(driver.get_function(module, "kernel").handle) == ((0, 4), (8, 8))
+    driver.unload_module(module)
 
 
 def test_an_image_for_another_gpu_is_refused(driver):

@@ -65,7 +65,9 @@ class CudaBackend(VendorBackend):
         try:
             libraries, versions = locate()
         except UnavailableError as error:
-            raise UnavailableError(f"{error} {_extra_advice(newest)}") from error
+            if f"`{_extra(newest)}`" in str(error):  # It goes by the bindings, not by the machine.
+                raise
+            raise UnavailableError(f"NVRTC was not found. {_extra_advice(newest)}") from error
         findings.libraries.update(libraries)
         findings.versions.update(versions)
         if _major(versions["nvrtc"]) > newest:
@@ -113,6 +115,10 @@ def _major(version: str) -> int:
     return int(version.partition(".")[0])
 
 
+def _extra(major: int) -> str:
+    return "cuda13" if major >= 13 else "cuda12"
+
+
 def _extra_advice(major: int) -> str:
-    extra = "cuda13" if major >= 13 else "cuda12"
+    extra = _extra(major)
     return f"This machine needs unigpu's extra `{extra}`: pip install '.[{extra}]' in its checkout."

@@ -56,10 +56,10 @@ def load(name: LibraryName) -> Library:
 
 
 @functools.cache
-def bindings(name: Literal["hip", "hiprtc"]) -> Any:
-    """hip-python's module of that name, bound to the library that `load` chose."""
-    module = _import(name)
-    library = load("amdhip64" if name == "hip" else "hiprtc")
+def bindings() -> Any:
+    """hip-python's runtime API, bound to the library that `load` chose."""
+    module = _import("hip")
+    library = load("amdhip64")
     # hip-python asks this function once, on its first call, and has no setting for the answer.
     paths = _import("util.paths")
     with _binding_lock:

@@ -25,7 +25,7 @@ class HipBackend(VendorBackend):
     def _start(self, findings: Findings) -> tuple[Api, int]:
         runtime = libraries.load("amdhip64")
         findings.libraries["amdhip64"] = runtime.path
-        api = HipApi(NAMES, libraries.bindings("hip"), runtime.symbols)
+        api = HipApi(NAMES, libraries.bindings(), runtime.symbols)
         try:
             count = api.call("DeviceGetCount", accept="hipErrorNoDevice") or 0
         except DriverError as error:

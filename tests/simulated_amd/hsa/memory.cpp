@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <bit>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 
@@ -24,6 +25,12 @@ struct Pool {
 };
 
 Pool pool_of(hsa_amd_memory_pool_t pool) { return std::bit_cast<Pool>(pool); }
+
+// The host may never be given a device's memory. Another device may, unless the variable is set.
+bool may_be_given(hsa_agent_t agent, Pool pool) {
+  if (agent.handle == host_agent) return false;
+  return pool.agent == host_agent || !std::getenv("SIMULATED_AMD_NO_PEER_ACCESS");
+}
 
 size_t capacity_bytes(uint64_t agent) { return size_t{agent == host_agent ? 16u : 4u} << 30; }
 
@@ -128,8 +135,7 @@ hsa_status_t hsa_amd_memory_pool_get_info(hsa_amd_memory_pool_t pool,
   }
 }
 
-// The devices hang on a PCIe bus with atomics. They may be given each other's memory, but the host
-// may not be given theirs.
+// The devices hang on a PCIe bus with atomics.
 hsa_status_t hsa_amd_agent_memory_pool_get_info(hsa_agent_t agent, hsa_amd_memory_pool_t pool,
                                                 hsa_amd_agent_memory_pool_info_t attribute,
                                                 void* out) {
@@ -138,7 +144,7 @@ hsa_status_t hsa_amd_agent_memory_pool_get_info(hsa_agent_t agent, hsa_amd_memor
       if (agent.handle == pool_of(pool).agent) {
         return answer(out, HSA_AMD_MEMORY_POOL_ACCESS_ALLOWED_BY_DEFAULT);
       }
-      return answer(out, agent.handle == host_agent
+      return answer(out, !may_be_given(agent, pool_of(pool))
                              ? HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED
                              : HSA_AMD_MEMORY_POOL_ACCESS_DISALLOWED_BY_DEFAULT);
     case HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS:

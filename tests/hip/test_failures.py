@@ -1,0 +1,216 @@
+"""How the hip backend reports a machine that is not set up, and a runtime that returns errors."""
+
+import os
+import sys
+import types
+
+import pytest
+
+import unigpu
+from unigpu._vendor import plugin
+from unigpu.hip import backend, compiler, libraries
+from unigpu.testing.conformance.support import run_python
+
+
+@pytest.fixture(autouse=True)
+def _needs_a_device():
+    probe = unigpu.probe()["hip"]
+    if probe.state == "absent":
+        pytest.skip(probe.reason)
+
+
+@pytest.fixture
+def gpu_nodes(tmp_path, monkeypatch):
+    """A folder that stands in for /dev on a machine with an AMD GPU."""
+    (tmp_path / "dri").mkdir()
+    for node in ("kfd", "dri/renderD128"):
+        (tmp_path / node).touch()
+    monkeypatch.setattr(plugin, "DEVICE_FOLDER", tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def make_fail(monkeypatch):
+    """Makes a call of the bindings return an error, for the drivers that have yet to use it."""
+    hip = libraries.bindings()
+
+    def make_fail(call, error):
+        monkeypatch.setattr(hip, call, lambda *_: (hip.hipError_t[error], None))
+
+    return make_fail
+
+
+@pytest.fixture
+def driver():
+    """One of its own, since a fault is remembered for good."""
+    return backend.open(0, frozenset())
+
+
+@pytest.fixture
+def rocm_in(monkeypatch):
+    """Makes the search for ROCm start afresh, with only the given variables."""
+
+    def rocm_in(**variables):
+        monkeypatch.setattr(libraries, "mapped_path", lambda _: None)
+        monkeypatch.setattr(libraries, "load", libraries.load.__wrapped__)
+        monkeypatch.setattr(os, "environ", variables)
+
+    return rocm_in
+
+
+def test_a_missing_rocm_is_broken_only_beside_a_gpu(gpu_nodes, rocm_in, monkeypatch):
+    rocm_in()
+    monkeypatch.setitem(libraries._SUFFIXES, "amdhip64", (".none",))
+    probe = backend.probe()
+    assert probe.state == "broken"
+    assert "module load rocm" in probe.reason
+    (gpu_nodes / "kfd").unlink()
+    probe = backend.probe()
+    assert probe.state == "absent"
+    assert "there is no" in probe.reason
+
+
+def test_a_device_node_that_does_not_open_is_no_gpu(gpu_nodes, make_fail):
+    make_fail("hipGetDeviceCount", "hipErrorNoDevice")
+    (gpu_nodes / "kfd").unlink()
+    (gpu_nodes / "kfd").mkdir()  # Not even root can open this for writing.
+    probe = backend.probe()
+    assert probe.state == "absent"
+    assert "may not open" in probe.reason
+
+
+def test_a_damaged_rocm_is_named(gpu_nodes, rocm_in, tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/libamdhip64.so.6").write_text("not a library")
+    rocm_in(ROCM_PATH=str(tmp_path))
+    assert f"{tmp_path}/lib/libamdhip64.so.6 does not load" in backend.probe().reason
+
+
+def test_the_rocm_that_pytorch_bundles_comes_first(rocm_in, tmp_path, monkeypatch):
+    (tmp_path / "torch/lib").mkdir(parents=True)
+    (tmp_path / "torch/__init__.py").touch()
+    (tmp_path / "torch/lib/libamdhip64.so").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "torch", raising=False)
+    monkeypatch.setitem(sys.modules, "_rocm_sdk_core", types.ModuleType("without_a_spec"))
+    rocm_in(ROCM_PATH=os.environ.get("ROCM_PATH", ""))
+    best, *_ = libraries._candidates("amdhip64")
+    assert best == str(tmp_path / "torch/lib/libamdhip64.so")
+
+
+def test_a_runtime_that_is_already_loaded_is_the_one_used(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/libamdhip64.so").write_text("not a library")
+    path = libraries.load("amdhip64").path
+    program = f"""
+        import ctypes, unigpu
+        ctypes.CDLL({path!r})
+        unigpu.device("hip").memory_info()
+        print(unigpu.probe()["hip"].libraries["amdhip64"])
+    """
+    result = run_python(program, env=os.environ | {"ROCM_PATH": str(tmp_path)})
+    assert result.stdout == f"{path}\n", result.stderr
+
+
+def test_missing_bindings_name_the_package(gpu_nodes, monkeypatch):
+    monkeypatch.setattr(libraries, "bindings", libraries.bindings.__wrapped__)
+    monkeypatch.setitem(sys.modules, "rocm.bindings.hip", None)
+    probe = backend.probe()
+    assert probe.state == "broken"
+    assert "pip install 'hip-python" in probe.reason
+
+
+def test_a_runtime_that_does_not_start_is_broken(gpu_nodes, make_fail):
+    make_fail("hipGetDeviceCount", "hipErrorNotInitialized")
+    probe = backend.probe()
+    assert probe.state == "broken"
+    assert "hipErrorNotInitialized" in probe.reason
+    assert "amdhip64" in probe.libraries
+
+
+def test_a_missing_compiler_removes_only_its_capabilities(monkeypatch):
+    def locate():
+        raise unigpu.UnavailableError("no hipRTC")
+
+    everything = backend.probe().capabilities
+    monkeypatch.setattr(compiler, "locate", locate)
+    probe = backend.probe()
+    assert (probe.state, probe.reason) == ("available", "no hipRTC")
+    assert everything - probe.capabilities == {"compile", "linking"}
+
+
+@pytest.mark.parametrize("variable", ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"])
+def test_hidden_devices_are_absent_and_the_mask_is_shown(gpu_nodes, variable):
+    program = f"""
+        import pathlib, unigpu._vendor.plugin
+        unigpu._vendor.plugin.DEVICE_FOLDER = pathlib.Path({str(gpu_nodes)!r})
+        print(unigpu.probe()["hip"])
+    """
+    output = run_python(program, env=os.environ | {variable: "99"}).stdout
+    assert "state='absent'" in output
+    assert f"{variable}='99'" in output
+
+
+def test_there_is_no_device_beyond_the_last():
+    with pytest.raises(unigpu.UnavailableError, match="no hip:99"):
+        backend.open(99, frozenset())
+
+
+def test_a_refused_call_names_itself(driver):
+    with pytest.raises(unigpu.DriverError) as caught:
+        driver.free(64, "device")
+    error = caught.value
+    assert (error.backend, error.call, error.name) == ("hip", "hipFree", "hipErrorInvalidValue")
+    assert driver.launch_error(4242).code == 4242
+    with pytest.raises(ValueError, match="64 bytes"):
+        driver.import_memory(b"short")
+
+
+def test_a_call_that_the_runtime_lacks_is_unsupported(driver, monkeypatch):
+    def missing(*_):
+        raise RuntimeError("failed to dlsym")
+
+    monkeypatch.setattr(libraries.bindings(), "hipMemGetInfo", missing)
+    with pytest.raises(unigpu.UnsupportedError, match="hipMemGetInfo"):
+        driver.memory_info()
+
+
+def test_a_range_that_kernels_would_see_elsewhere_is_not_left_pinned(driver, monkeypatch):
+    hip = libraries.bindings()
+    elsewhere = hip.hipError_t.hipSuccess, 4096
+    monkeypatch.setattr(hip, "hipHostGetDevicePointer", lambda *_: elsewhere)
+    data = bytes(100)
+    with pytest.raises(unigpu.UnsupportedError, match="another address"):
+        driver.register_host(id(data), len(data))
+    assert driver.pointer_info(id(data)) is None
+
+
+def test_only_a_bad_image_is_a_compile_error(driver, make_fail):
+    make_fail("hipModuleLoadData", "hipErrorUnknown")
+    with pytest.raises(unigpu.DriverError):
+        driver.load_module(b"")
+
+
+def test_an_image_for_another_gpu_is_refused(driver):
+    other = "hip:gfx1200" if "gfx1200" not in driver.info.target else "hip:gfx90a"
+    binary = unigpu.compile("__global__ void kernel() {}", target=other)
+    with pytest.raises(unigpu.CompileError, match=driver.info.target[:10]):
+        driver.load_module(binary.image)
+
+
+@pytest.mark.parametrize("first_to_hear", ["wait", "launch", "free"])
+def test_a_fault_is_reported_once_and_loses_the_device(driver, make_fail, first_to_hear):
+    # ROCm 6.3 aborts instead of returning this, so only the bindings can be made to.
+    for call in ("hipDeviceSynchronize", "hipFree"):
+        make_fail(call, "hipErrorIllegalAddress")
+    if first_to_hear == "free":
+        driver.free(64, "device")
+    if first_to_hear == "launch":
+        assert isinstance(driver.launch_error(700), unigpu.KernelError)
+    else:
+        with pytest.raises(unigpu.KernelError, match="invalid address"):
+            driver.synchronize()
+    for call in (driver.synchronize, driver.memory_info):
+        with pytest.raises(unigpu.DeviceLostError, match="invalid address"):
+            call()
+    driver.free(64, "pinned")

@@ -1,0 +1,123 @@
+"""What only a second device shows."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import unigpu
+from unigpu.hip import libraries
+from unigpu.testing.conformance.support import Latch, run_python
+
+SOURCE = """
+__device__ int offset = 100;
+__global__ void add(const int* x, int* y) { y[threadIdx.x] = x[threadIdx.x] + offset; }
+"""
+X = np.arange(200, dtype=np.int32) ** 2
+
+
+@pytest.fixture(scope="module")
+def pair():
+    if unigpu.probe()["hip"].device_count < 2:
+        pytest.skip("needs two AMD devices")
+    return unigpu.device("hip:0"), unigpu.device("hip:1")
+
+
+def add(module, x, y, **options):
+    module["add"](x, y, grid=1, block=X.size, **options)
+    return y.to_numpy()
+
+
+def test_each_device_has_its_own_memory(pair):
+    for device in pair:
+        array = device.zeros(4, np.int32)
+        assert device._driver.pointer_info(array.ptr).device_index == device.index
+
+
+def test_each_device_has_its_own_modules(pair):
+    modules = [device.compile(SOURCE) for device in pair]
+    assert modules[0]["add"].handle != modules[1]["add"].handle
+    modules[1].variable("offset", np.int32).fill(7)
+    for device, module, offset in zip(pair, modules, (100, 7), strict=True):
+        y = add(module, device.asarray(X), device.empty(X.size, np.int32))
+        np.testing.assert_array_equal(y, X + offset)
+
+
+def test_a_stream_of_the_other_device_is_refused(pair):
+    first, second = pair
+    x = first.asarray(X)
+    with pytest.raises(ValueError, match="hip:1"):
+        add(first.compile(SOURCE), x, x, stream=second.create_stream())
+
+
+def test_peers_copy_and_compute_directly(pair):
+    first, second = pair
+    if not first.supports("peer_access"):
+        pytest.skip("the devices are not peers")
+    x, y = first.asarray(X), second.empty(X.size, np.int32)
+    y.copy_from(x)
+    np.testing.assert_array_equal(y.to_numpy(), X)
+    np.testing.assert_array_equal(add(second.compile(SOURCE), x, y), X + 100)
+    assert second._driver.enable_peer_access(first._driver)  # for the second time
+    assert second._driver.enable_peer_access(second._driver)
+    assert not second._driver.enable_peer_access(unigpu.device("cpu")._driver)
+
+
+@pytest.mark.skipif("SIMULATED_AMD_TARGET" not in os.environ, reason="needs the simulation")
+def test_devices_that_are_not_peers_copy_through_the_host_and_refuse_each_others_arrays():
+    program = f"""
+        import numpy as np, pytest, unigpu
+        first, second = unigpu.devices("hip")
+        assert not second.supports("peer_access")
+        assert not second._driver.enable_peer_access(first._driver)
+        x, y = first.asarray(np.arange(9, dtype="i4")), second.zeros(9, "i4")
+        y.copy_from(x)
+        print(y.to_numpy())
+        with pytest.raises(TypeError, match="hip:0"):
+            second.compile({SOURCE!r})["add"](x, y, grid=1, block=9)
+    """
+    result = run_python(program, env=os.environ | {"SIMULATED_AMD_NO_PEER_ACCESS": "1"})
+    assert (result.returncode, result.stdout) == (0, "[0 1 2 3 4 5 6 7 8]\n"), result.stderr
+
+
+def test_a_stream_waits_for_an_event_of_the_other_device(pair):
+    held, waiting = (device.create_stream() for device in pair)
+    with Latch(held):
+        waiting.wait(held.record())
+        after = waiting.record()
+        pair[1].create_stream().record().synchronize()
+        assert not after.is_done
+    after.synchronize()
+
+
+@pytest.mark.parametrize("callers", [0, 1])
+def test_the_callers_current_device_and_last_error_are_left_alone(pair, callers):
+    hip, device = libraries.bindings(), pair[1 - callers]
+
+    def work():
+        hip.hipSetDevice(callers)
+        y = add(device.compile(SOURCE), device.asarray(X), device.empty(X.size, np.int32))
+        np.testing.assert_array_equal(y, X + 100)
+        assert hip.hipGetDevice()[1] == callers
+        with pytest.raises(unigpu.OutOfMemoryError):
+            device._driver.allocate(1 << 50, "device")
+        assert hip.hipGetLastError() == (hip.hipError_t.hipSuccess,)
+        assert hip.hipGetDevice()[1] == callers
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(work).result()
+
+
+def test_hip_works_beside_cpu(pair):
+    gpu, cpu = pair[1], unigpu.device("cpu")
+    on_gpu, on_cpu = gpu.asarray(X), cpu.empty(X.size, np.int32)
+    add(gpu.compile(SOURCE), on_gpu, on_gpu)
+    on_cpu.copy_from(on_gpu)
+    add(cpu.compile(SOURCE), on_cpu, on_cpu)
+    on_gpu.copy_from(on_cpu)
+    np.testing.assert_array_equal(on_gpu.to_numpy(), X + 200)
+    with pytest.raises(TypeError, match="cpu"):
+        add(gpu.compile(SOURCE), on_cpu, on_gpu)
+    with pytest.raises(TypeError, match="hip:1"):
+        add(cpu.compile(SOURCE), on_gpu, on_cpu)
