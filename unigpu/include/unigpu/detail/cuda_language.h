@@ -28,6 +28,34 @@ __device__ __forceinline__ clock_t clock() { return clock64(); }
 __device__ __forceinline__ void* operator new(size_t, void* place) noexcept { return place; }
 __device__ __forceinline__ void* operator new[](size_t, void* place) noexcept { return place; }
 
+namespace std {
+
+template <class T>
+constexpr typename unigpu::detail::remove_reference<T>::type&& move(T&& x) noexcept {
+  return static_cast<typename unigpu::detail::remove_reference<T>::type&&>(x);
+}
+template <class T>
+constexpr T&& forward(typename unigpu::detail::remove_reference<T>::type& x) noexcept {
+  return static_cast<T&&>(x);
+}
+
+// The compiler builds these itself, and expects this layout.
+template <class T>
+class initializer_list {
+ public:
+  constexpr initializer_list() : first_(nullptr), size_(0) {}
+  constexpr size_t size() const { return size_; }
+  constexpr const T* begin() const { return first_; }
+  constexpr const T* end() const { return first_ + size_; }
+
+ private:
+  constexpr initializer_list(const T* first, size_t size) : first_(first), size_(size) {}
+  const T* first_;
+  size_t size_;
+};
+
+}  // namespace std
+
 // Loads and stores with a hint for NVIDIA's caches. Those that bypass a cache are how some kernels
 // talk between blocks, so they must reach memory each time.
 #define UNIGPU_CACHED_LOAD(name)                        \

@@ -11,6 +11,14 @@
 
 #define __HIP_PLATFORM_AMD__ 1
 
+// Source that asks the compiler for the warp size must get the logical one.
+#if UNIGPU_WARP_SIZE != UNIGPU_NATIVE_WARP_SIZE
+#undef __AMDGCN_WAVEFRONT_SIZE
+#undef __AMDGCN_WAVEFRONT_SIZE__
+#define __AMDGCN_WAVEFRONT_SIZE UNIGPU_WARP_SIZE
+#define __AMDGCN_WAVEFRONT_SIZE__ UNIGPU_WARP_SIZE
+#endif
+
 #define __host__ __attribute__((host))
 #define __device__ __attribute__((device))
 #define __global__ __attribute__((global))
@@ -37,7 +45,6 @@ __device__ __attribute__((convergent)) int __ockl_wgred_and_i32(int);
 __device__ __attribute__((convergent)) int __ockl_wgred_or_i32(int);
 __device__ uint64_t __ockl_dm_alloc(uint64_t);
 __device__ void __ockl_dm_dealloc(uint64_t);
-__device__ uint64_t __ockl_steadyctr_u64();
 __device__ int printf(const char*, ...);
 
 // Tables of virtual functions refer to these.
@@ -84,7 +91,7 @@ extern const __device__ __attribute__((weak)) unigpu::detail::Coordinates<__ockl
 extern const __device__ __attribute__((weak)) unigpu::detail::Coordinates<__ockl_get_num_groups>
     gridDim;
 
-__device__ __forceinline__ void __syncthreads() {
+__device__ __forceinline__ void __syncthreads(unigpu::detail::Site = {}) {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
   __builtin_amdgcn_s_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");

@@ -49,6 +49,13 @@ struct conditional<false, Then, Else> {
 template <bool Condition, class Then, class Else>
 using conditional_t = typename conditional<Condition, Then, Else>::type;
 
+template <class T>
+struct remove_reference : enable_if<true, T> {};
+template <class T>
+struct remove_reference<T&> : enable_if<true, T> {};
+template <class T>
+struct remove_reference<T&&> : enable_if<true, T> {};
+
 template <class T, class... Candidates>
 struct is_one_of : flag<false> {};
 template <class T, class... Rest>

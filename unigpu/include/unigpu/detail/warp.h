@@ -59,40 +59,45 @@ __device__ __forceinline__ T fold_lanes(mask_t mask, T value, Fold fold) {
   return total;
 }
 
-// The functions without a mask involve the lanes that reach the call together.
-#define UNIGPU_MASKLESS_SHUFFLE(name, source)                                       \
-  template <class T>                                                                \
-  __device__ __forceinline__ T name(UNIGPU_MAY_BE_UNSET T value, unsigned operand,  \
-                                    int width = UNIGPU_WARP_SIZE, Site site = {}) { \
-    return shuffle<source>(active_lanes(site), value, operand, width);              \
-  }
-UNIGPU_MASKLESS_SHUFFLE(shfl, lane_indexed)
-UNIGPU_MASKLESS_SHUFFLE(shfl_up, lane_up)
-UNIGPU_MASKLESS_SHUFFLE(shfl_down, lane_down)
-UNIGPU_MASKLESS_SHUFFLE(shfl_xor, lane_xor)
-#undef UNIGPU_MASKLESS_SHUFFLE
-
-__device__ __forceinline__ Lanes ballot_active(int vote, Site site = {}) {
-  return Lanes(ballot(active_lanes(site), vote));
-}
-__device__ __forceinline__ int any_active(int vote, Site site = {}) {
-  return ballot(active_lanes(site), vote) != 0;
-}
-__device__ __forceinline__ int all_active(int vote, Site site = {}) {
-  return ballot(active_lanes(site), !vote) == 0;
-}
-
 }  // namespace detail
 }  // namespace unigpu
 
-// Macros, because NVRTC declares some of these names and then refuses their use.
-#define __shfl unigpu::detail::shfl
-#define __shfl_up unigpu::detail::shfl_up
-#define __shfl_down unigpu::detail::shfl_down
-#define __shfl_xor unigpu::detail::shfl_xor
-#define __ballot unigpu::detail::ballot_active
-#define __any unigpu::detail::any_active
-#define __all unigpu::detail::all_active
+// NVRTC declares some of these names and then refuses their use.
+#if defined(UNIGPU_CUDA)
+#define __shfl unigpu_shfl
+#define __shfl_up unigpu_shfl_up
+#define __shfl_down unigpu_shfl_down
+#define __shfl_xor unigpu_shfl_xor
+#define __ballot unigpu_ballot
+#define __any unigpu_any
+#define __all unigpu_all
+#endif
+
+// The functions without a mask involve the lanes that reach the call together.
+#define UNIGPU_MASKLESS_SHUFFLE(name, source)                                               \
+  template <class T>                                                                        \
+  __device__ __forceinline__ T name(UNIGPU_MAY_BE_UNSET T value, unsigned operand,          \
+                                    int width = warpSize, unigpu::detail::Site site = {}) { \
+    using namespace unigpu::detail;                                                         \
+    return shuffle<source>(active_lanes(site), value, operand, width);                      \
+  }
+UNIGPU_MASKLESS_SHUFFLE(__shfl, lane_indexed)
+UNIGPU_MASKLESS_SHUFFLE(__shfl_up, lane_up)
+UNIGPU_MASKLESS_SHUFFLE(__shfl_down, lane_down)
+UNIGPU_MASKLESS_SHUFFLE(__shfl_xor, lane_xor)
+#undef UNIGPU_MASKLESS_SHUFFLE
+
+__device__ __forceinline__ unigpu::detail::Lanes __ballot(int vote,
+                                                          unigpu::detail::Site site = {}) {
+  using namespace unigpu::detail;
+  return Lanes(ballot(active_lanes(site), vote));
+}
+__device__ __forceinline__ int __any(int vote, unigpu::detail::Site site = {}) {
+  return __ballot(vote, site) != 0u;
+}
+__device__ __forceinline__ int __all(int vote, unigpu::detail::Site site = {}) {
+  return !__any(!vote, site);
+}
 
 #if !defined(UNIGPU_CUDA)
 #include <unigpu/detail/warp_sync.h>

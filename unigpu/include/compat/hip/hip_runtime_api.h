@@ -1,0 +1,4 @@
+// Device code gets all of this from <hip/hip_runtime.h>.
+#pragma once
+
+#include <hip/hip_runtime.h>

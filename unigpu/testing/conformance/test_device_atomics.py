@@ -1,0 +1,73 @@
+"""The atomic functions, for the types of both vendors."""
+
+import numpy as np
+import pytest
+
+from unigpu.testing.conformance.support import KERNELS, Guarded, pattern
+
+pytestmark = pytest.mark.unigpu_requires("compile")
+
+INTEGERS = {"int": "i4", "unsigned": "u4", "long": "i8", "long long": "i8", "uint64_t": "u8"}
+NUMBERS = INTEGERS | {"float": "f4", "double": "f8"}
+LAUNCH = {"grid": 4, "block": 96}
+THREADS = 4 * 96
+
+
+@pytest.fixture(scope="module")
+def module(unigpu_device):
+    kernels = [f"numbers<{name}>" for name in NUMBERS] + [f"bitwise<{name}>" for name in INTEGERS]
+    return unigpu_device.compile(KERNELS / "atomics.cu", kernels=kernels)
+
+
+@pytest.mark.parametrize("name", NUMBERS)
+def test_arithmetic(unigpu_device, module, name):
+    dtype = np.dtype(NUMBERS[name])
+    values = pattern(THREADS, dtype) - dtype.type(50)  # Unsigned ones wrap to the top of the range.
+    values *= dtype.type(2**33 + 1 if dtype.itemsize == 8 else 1)
+    cells = Guarded(unigpu_device, np.array([0, 0, 7, 7, 0, 0, 0, 0], dtype))
+    module[f"numbers<{name}>"](cells.array, unigpu_device.asarray(values), **LAUNCH)
+    found, total = cells.read(), values.sum(dtype=dtype)
+    negated = (-values).sum(dtype=dtype)
+    assert found[:5].tolist() == [total, negated, values.min(), values.max(), total]
+    assert found[5:7].sum(dtype=dtype) == total
+    assert found[7] == total
+
+
+@pytest.mark.parametrize("name", INTEGERS)
+def test_bitwise(unigpu_device, module, name):
+    dtype = np.dtype(INTEGERS[name])
+    values = pattern(THREADS, dtype) << dtype.type(8 * dtype.itemsize - 9)
+    cells = Guarded(unigpu_device, np.array([-1, 0, 0]).astype(dtype))
+    module[f"bitwise<{name}>"](cells.array, unigpu_device.asarray(values), **LAUNCH)
+    union = np.bitwise_or.reduce(values)
+    assert cells.read().tolist() == [~union, union, np.bitwise_xor.reduce(values)]
+
+
+def test_counters_wrap_and_return_the_old_value(unigpu_device, module):
+    cells, tickets = unigpu_device.zeros(2, np.uint32), unigpu_device.empty((4, 96), np.uint32)
+    module["counters"](cells, tickets, 9, **LAUNCH)
+    assert cells.to_numpy().tolist() == [THREADS % 10, -THREADS % 10]
+    assert (np.sort(tickets.to_numpy()) == np.arange(96)).all()
+
+
+def test_16_bit_updates_leave_their_neighbours(unigpu_device, module):
+    halves = Guarded(unigpu_device, np.arange(8, dtype=np.float16) * 2)
+    shorts = Guarded(unigpu_device, np.array([5, 0, 6, 7], np.uint16))
+    brains = unigpu_device.empty(2, np.float32)
+    module["narrow"](halves.array, shorts.array, brains, grid=1, block=100)
+    assert halves.read().tolist() == [0, 102, 4, 6, 108, 210, 12, 14]
+    assert shorts.read().tolist() == [5, 300, 6, 7]
+    assert brains.to_numpy().tolist() == [0, 100]
+
+
+def test_nan_ends_a_sum_and_is_skipped_by_min_and_max(unigpu_device, module):
+    values = unigpu_device.asarray(np.array([3, np.nan, -np.inf, 8, np.nan, -0.0], np.float32))
+    cells = unigpu_device.asarray(np.array([0, np.nan, 0], np.float32))
+    module["extremes"](cells, values, grid=1, block=6)
+    np.testing.assert_array_equal(cells.to_numpy(), [np.nan, -np.inf, 8])
+
+
+def test_a_thread_may_poll_for_one_of_another_warp(unigpu_device, module):
+    flag, message, received = (unigpu_device.zeros(1, np.int32) for _ in range(3))
+    module["hand_off"](flag, message, received, grid=1, block=128)
+    assert received.to_numpy()[0] == 42
