@@ -7,14 +7,17 @@ import io
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 
 import unigpu
-from unigpu._cli import info, matrix
+from unigpu._cli import cache, compile, info, matrix
 
 _COMMANDS = {
     "info": (info, "show the backends and devices of this machine"),
     "matrix": (matrix, "run tests on every backend and print a table"),
+    "compile": (compile, "compile a file for GPUs that need not be here"),
+    "cache": (cache, "show or empty the compile cache"),
 }
 
 _FAILED, _MISUSED = 1, 2
@@ -25,6 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+    warnings.formatwarning = lambda message, *_, **__: f"unigpu: warning: {message}\n"
     try:
         status: int = arguments.run(arguments)
         sys.stdout.flush()

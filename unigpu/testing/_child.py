@@ -10,12 +10,12 @@ from typing import Any
 
 import pytest
 
-from unigpu.testing._columns import absence
+from unigpu.testing._columns import absence, column_of
 from unigpu.testing._journal import Journal
 from unigpu.testing._plugin import runner_of
 from unigpu.testing._recorder import Recorder, row_of
 from unigpu.testing._report import ColumnReport
-from unigpu.testing._runner import Runner, column_of
+from unigpu.testing._runner import Runner
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

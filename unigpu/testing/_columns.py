@@ -5,12 +5,15 @@ from __future__ import annotations
 import contextlib
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from unigpu.backend import registry
 from unigpu.backend.errors import UnavailableError
 from unigpu.backend.specs import Spec, Target, parse_spec, parse_target
 from unigpu.testing._report import ColumnReport
+
+if TYPE_CHECKING:
+    import pytest
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,17 @@ def choose_columns(backends: str = "", require: str = "", compile_for: str = "")
     columns += [Column(str(spec), any(covers(r, spec) for r in required)) for spec in chosen]
     if compile_for.strip():
         columns += [Column(_target(text), compile_only=True) for text in compile_for.split(",")]
-    return list(dict.fromkeys(columns))
+    columns = list(dict.fromkeys(columns))
+    if len({column.name for column in columns}) < len(columns):
+        raise ValueError("a compile-only column cannot have the name of a device's column")
+    return columns
+
+
+def column_of(item: pytest.Item) -> Column | None:
+    """The column that a test runs in, if it takes the fixture."""
+    callspec = getattr(item, "callspec", None)
+    column = callspec.params.get("unigpu_device") if callspec else None
+    return column if isinstance(column, Column) else None
 
 
 def absence(column: Column) -> str | None:

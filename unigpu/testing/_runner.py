@@ -10,7 +10,8 @@ import pytest
 from unigpu._runtime import selection
 from unigpu._runtime.device import Device
 from unigpu.backend.errors import DeviceLostError, Error
-from unigpu.testing._columns import Column, absence, choose_columns
+from unigpu.testing._columns import Column, absence, choose_columns, column_of
+from unigpu.testing._compile_only import CompileOnly
 from unigpu.testing._recorder import ReportWriter
 from unigpu.testing._report import ColumnReport
 
@@ -33,14 +34,9 @@ def start(config: pytest.Config) -> Runner:
         raise pytest.UsageError(str(error)) from None
     runner = Runner([column for column in columns if not column.compile_only])
     config.pluginmanager.register(runner)
+    if targets := [column for column in columns if column.compile_only]:
+        config.pluginmanager.register(CompileOnly(targets))
     return runner
-
-
-def column_of(item: pytest.Item) -> Column | None:
-    """The column that a test runs in, if it takes the fixture."""
-    callspec = getattr(item, "callspec", None)
-    column = callspec.params.get("unigpu_device") if callspec else None
-    return column if isinstance(column, Column) else None
 
 
 class Runner:
