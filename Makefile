@@ -25,7 +25,7 @@ lint: $(VENV)/dev-cuda$(CUDA).installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(CXX_FILES) | xargs -0 $(BIN)/clang-format --dry-run --Werror
 
 format: $(VENV)/dev-cuda$(CUDA).installed

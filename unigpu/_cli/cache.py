@@ -8,7 +8,9 @@ from unigpu._compiler import cache
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.description = "Shows or empties the cache of compiled kernels. UNIGPU_CACHE_DIR moves it."
+    parser.description = (
+        "Shows or empties the cache of compiled kernels. UNIGPU_CACHE_DIR moves it."
+    )
     parser.add_argument(
         "action",
         choices=["info", "clear"],
