@@ -45,7 +45,7 @@ class Device(DeviceBase):
         self._backend, self._index, self._options = backend, index, options
         self._driver, self._config, self._info = driver, config, driver.info
         self._spec = "+".join([f"{backend}:{index}", *sorted(options)])
-        self._checker = cast(Checking, driver) if self.supports("check") else None
+        self._checker = driver if self.supports("check") and isinstance(driver, Checking) else None
         self._loans: set[tuple[Resource, int, int]] = set()
         self._dlpack_types = self._info.dlpack_device_types
         if self._dlpack_types[0] != dlpack.CPU:

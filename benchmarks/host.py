@@ -1,0 +1,276 @@
+"""The host's cost of launching, allocating and starting up, beside the peers that are installed.
+
+    python benchmarks/host.py [--only TEXT] [--json FILE]
+
+Contenders take turns in short batches, and a figure is the median batch. Every result is checked.
+"""
+
+import argparse
+import ctypes
+import importlib
+import json
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import unigpu
+
+SAXPY = Path(__file__).with_name("saxpy.cu")
+N = 256
+X = np.arange(N, dtype=np.float32) % 7
+BATCH = 200  # Short enough for the driver's queue, so that the device never holds the host back.
+ROUNDS = 101
+
+FIRST_RESULT = {
+    "unigpu": """
+import numpy as np, unigpu
+dev = unigpu.device()
+x, y = dev.asarray(np.ones(256, np.float32)), dev.asarray(np.zeros(256, np.float32))
+dev.compile(SOURCE)["saxpy"](2.0, x, y, 256, grid=1, block=256)
+print(y.to_numpy().sum())
+""",
+    "CuPy": """
+import numpy as np, cupy
+x, y = cupy.asarray(np.ones(256, np.float32)), cupy.asarray(np.zeros(256, np.float32))
+cupy.RawKernel(SOURCE, "saxpy")((1,), (256,), (np.float32(2), x, y, np.int32(256)))
+print(y.get().sum())
+""",
+}
+IMPORT = """
+import time, numpy
+start = time.perf_counter()
+import unigpu
+print((time.perf_counter() - start) * 1000)
+"""
+
+
+class Bench:
+    """Each contender is a function that runs a batch, and one that reads its result."""
+
+    def __init__(self):
+        self.dev = unigpu.device()
+        self.kernel = self.dev.compile(SAXPY)["saxpy"]
+        self.cupy, self.torch, self.core = map(self.peer, ("cupy", "torch", "cuda.core"))
+
+    def peer(self, name):
+        if self.dev.backend != "cuda":
+            return None
+        try:
+            return importlib.import_module(name)
+        except ImportError:
+            print(f"{name} is not installed, so it is left out", file=sys.stderr)
+            return None
+
+    def race(self, contenders):
+        """Microseconds a call. Each call that has a result must have added X to it."""
+        times = {name: [] for name in contenders}
+        for _ in range(1 + ROUNDS):
+            for name, (batch, _) in contenders.items():
+                self.dev.synchronize()
+                start = time.perf_counter()
+                batch()
+                times[name].append((time.perf_counter() - start) / BATCH * 1e6)
+        self.dev.synchronize()
+        for name, (_, read) in contenders.items():
+            if read is not None:
+                np.testing.assert_array_equal(read(), X * BATCH * (1 + ROUNDS), err_msg=name)
+        return {name: statistics.median(samples[1:]) for name, samples in times.items()}
+
+    def arrays(self):
+        return self.dev.asarray(X), self.dev.zeros(N, np.float32)
+
+    def tensors(self):
+        return self.torch.tensor(X, device="cuda"), self.torch.zeros(N, device="cuda")
+
+    def our_launches(self, x, y):
+        kernel = self.kernel
+        for _ in range(BATCH):
+            kernel(1.0, x, y, N, grid=1, block=N)
+
+    def c_loop(self):
+        with tempfile.TemporaryDirectory() as folder:
+            library = Path(folder, "launch_loop.so")
+            source = Path(__file__).with_name("launch_loop.c")
+            subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", library], check=True)
+            loop = ctypes.CDLL(str(library)).launch_loop
+        loop.argtypes = [*[ctypes.c_void_p] * 4, ctypes.c_int, ctypes.c_int]
+        launch = ctypes.CDLL("libcuda.so.1").cuLaunchKernel
+        x, y = self.arrays()
+        return lambda: loop(launch, self.kernel.handle, x.ptr, y.ptr, N, BATCH), y.to_numpy
+
+    def cuda_core(self):
+        core, (x, y) = self.core, self.arrays()
+        device = core.Device(self.dev.index)
+        device.set_current()
+        options = core.ProgramOptions(arch=self.dev.target.partition(":")[2])
+        code = core.Program(SAXPY.read_text(), "c++", options).compile("cubin")
+        kernel, config = code.get_kernel("saxpy"), core.LaunchConfig(grid=1, block=N)
+        stream, a, n = device.default_stream, np.float32(1), np.int32(N)
+
+        def batch(launch=core.launch, x_address=x.ptr, y_address=y.ptr, keep=(x, code)):
+            for _ in range(BATCH):
+                launch(stream, config, kernel, a, x_address, y_address, n)
+
+        return batch, y.to_numpy
+
+    def launch(self):
+        x, y = self.arrays()
+        contenders = {"unigpu": (lambda: self.our_launches(x, y), y.to_numpy)}
+        if self.dev.backend == "cuda":
+            from cuda.bindings import driver
+
+            # The C loop needs a current context, as any program that uses the driver has.
+            driver.cuCtxSetCurrent(driver.cuDevicePrimaryCtxRetain(self.dev.index)[1])
+            contenders["C loop"] = self.c_loop()
+        if self.core:
+            contenders["cuda.core"] = self.cuda_core()
+        if self.cupy:
+            raw = self.cupy.RawKernel(SAXPY.read_text(), "saxpy")
+            arguments = np.float32(1), self.cupy.asarray(X), self.cupy.zeros(N, "f"), np.int32(N)
+
+            def batch():
+                for _ in range(BATCH):
+                    raw((1,), (N,), arguments)
+
+            contenders["CuPy"] = batch, arguments[2].get
+        return self.race(contenders)
+
+    def launch_with_no_current_context(self):
+        from cuda.bindings import driver
+
+        x, y = self.arrays()
+        current = driver.cuCtxGetCurrent()[1]
+        driver.cuCtxSetCurrent(0)
+        try:
+            return self.race({"unigpu": (lambda: self.our_launches(x, y), y.to_numpy)})
+        finally:
+            driver.cuCtxSetCurrent(current)
+
+    def launch_with_tensors(self):
+        (x, y), (u, v) = self.tensors(), self.tensors()
+        raw, a, n = self.cupy.RawKernel(SAXPY.read_text(), "saxpy"), np.float32(1), np.int32(N)
+
+        def cupy_batch():  # Bare addresses are CuPy's quickest way to take tensors.
+            for _ in range(BATCH):
+                raw((1,), (N,), (a, u.data_ptr(), v.data_ptr(), n))
+
+        ours = lambda: self.our_launches(x, y), y.cpu
+        return self.race({"unigpu": ours, "CuPy": (cupy_batch, v.cpu)})
+
+    def small_apply(self):
+        op, (x, y) = unigpu.reduction("sum", np.float32), self.arrays()
+
+        def batch():
+            for _ in range(BATCH):
+                op.apply(y, x)
+
+        contenders = {"unigpu": (batch, y.to_numpy)}
+        if self.torch:
+            u, v = self.tensors()
+
+            def torch_batch():
+                for _ in range(BATCH):
+                    v.add_(u)
+
+            contenders["PyTorch"] = torch_batch, v.cpu
+        return self.race(contenders)
+
+    def allocate(self):
+        def contender(empty, dtype, **options):
+            def batch():
+                for _ in range(BATCH):
+                    empty(1024, dtype=dtype, **options)
+
+            if empty(1024, dtype=dtype, **options).nbytes != 4096:
+                raise AssertionError("the array has the wrong size")
+            return batch, None
+
+        contenders = {"unigpu": contender(self.dev.empty, np.float32)}
+        if self.cupy:
+            contenders["CuPy"] = contender(self.cupy.empty, np.float32)
+        if torch := self.torch:
+            contenders["PyTorch"] = contender(torch.empty, torch.float32, device=torch.device(0))
+        return self.race(contenders)
+
+    def launch_and_wait(self):
+        (x, y), kernel, stream = self.arrays(), self.kernel, self.dev.default_stream
+
+        def batch():
+            for _ in range(BATCH):
+                kernel(1.0, x, y, N, grid=1, block=N)
+                stream.synchronize()
+
+        return self.race({"unigpu": (batch, y.to_numpy)})
+
+    def million(self):
+        """The growth of memory, in MiB, between the first tenth of the loop and its end."""
+        dev, kernel, (x, y) = self.dev, self.kernel, self.arrays()
+        marks = []
+        for tenth in range(10):
+            for _ in range(100_000):
+                kernel(1.0, x, dev.empty(1024, np.float32), 0, grid=1, block=1)
+            kernel(1.0, x, y, N, grid=1, block=N)
+            if tenth in (0, 9):
+                pages = int(Path("/proc/self/statm").read_text().split()[1])
+                pool = dev.memory_info().device.reserved_bytes
+                marks.append(np.array([pages * resource.getpagesize(), pool]) / 2**20)
+        np.testing.assert_array_equal(y.to_numpy(), 10 * X)
+        host, device = marks[1] - marks[0]
+        return {"host": host, "device": device, "device in all": marks[1][1]}
+
+    def import_time(self):
+        return {"unigpu": statistics.median(float(python(IMPORT)) for _ in range(5))}
+
+    def first_result(self):
+        times = {name: [] for name in FIRST_RESULT if name == "unigpu" or self.cupy}
+        for _ in range(4):  # The first round fills the caches.
+            for name, samples in times.items():
+                start = time.perf_counter()
+                printed = python(f"SOURCE = {SAXPY.read_text()!r}\n{FIRST_RESULT[name]}")
+                samples.append((time.perf_counter() - start) * 1000)
+                np.testing.assert_equal(float(printed), 512)
+        return {name: statistics.median(samples[1:]) for name, samples in times.items()}
+
+    def rows(self):
+        yield "checked launch, 4 arguments (us)", self.launch
+        if self.dev.backend == "cuda":
+            yield "the same, no context current (us)", self.launch_with_no_current_context
+        if self.torch and self.cupy:
+            yield "launch with two PyTorch tensors (us)", self.launch_with_tensors
+        yield "launch and wait (us)", self.launch_and_wait
+        yield "allocate and drop 4 KiB (us)", self.allocate
+        yield "10^6 launches and allocations (MiB grown)", self.million
+        yield "import, after numpy (ms)", self.import_time
+        yield "small y += x (us)", self.small_apply
+        yield "process start to first result (ms)", self.first_result
+
+
+def python(source):
+    command = [sys.executable, "-c", source]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also save the figures")
+    parser.add_argument("--only", default="", metavar="TEXT", help="only rows that hold this text")
+    options = parser.parse_args()
+    bench, results = Bench(), {}
+    print(f"{bench.dev.name} ({bench.dev.target})")
+    for title, measure in bench.rows():
+        if options.only in title:
+            results[title] = measure()
+            figures = ", ".join(f"{name} {value:.2f}" for name, value in results[title].items())
+            print(f"{title:44}{figures}", flush=True)
+    if options.json:
+        options.json.write_text(json.dumps({"device": bench.dev.name, "rows": results}, indent=1))
+
+
+if __name__ == "__main__":
+    main()
