@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from unigpu._runtime import dlpack, layout
-from unigpu._runtime.host_memory import borrow, host_view, lend_to_checker
+from unigpu._runtime.host_memory import address_of, borrow, host_view, lend_to_checker
 from unigpu._runtime.native import ArrayBase, Lease, Resource, Tensor, exchange, new_array
 
 if TYPE_CHECKING:
@@ -35,12 +35,13 @@ def from_dlpack(obj: Any, *, stream: Stream | None = None) -> Array:
     place = (dlpack.CPU, 0) if isinstance(obj, np.ndarray) else obj.__dlpack_device__()
     near = getattr(stream, "_device", None) or _device_at(place, None)
     queue = near._resolve_stream(stream)
+    home = _device_at(place, near)
     if isinstance(obj, np.ndarray):
-        array = borrow(_device_at(place, near), "device", obj)
+        array = borrow(home, _kind_at(home, address_of(obj)), _unmasked(obj))
     else:
-        array = _import_dlpack(obj, queue)
-    if array.size and array.device._driver.pointer_info(array._low) is None:
-        lend_to_checker(array.device, array)
+        array = _import_dlpack(obj, place[0], home, queue)
+    if home._checker is not None and _is_ordinary(array):
+        lend_to_checker(home, array)
     return adopt(array, queue)
 
 
@@ -66,7 +67,7 @@ def as_operand(obj: Any, stream: Stream | None, name: str) -> Array:
     array = _wrap(obj, stream)
     if array is None:
         raise TypeError(f"{name} must be an array on a device, not {_describe(obj)}")
-    if not _is_ordinary(array):
+    if not (is_host_array(obj) and _is_ordinary(array)):
         return array
     raise TypeError(
         f"{name} is a {type(obj).__name__} in ordinary host memory, which a device cannot reach. "
@@ -101,7 +102,10 @@ def as_source(obj: Any, stream: Stream, dtype: DTypeLike | None) -> Any:
     if array is None:
         typed = hasattr(obj, "__array__") or isinstance(obj, memoryview)
         return np.asarray(obj, None if typed else dtype)
-    return host_view(array) if is_host_array(obj) else array
+    # The cpu device exports its own memory as host memory, and must get it back as its own.
+    if is_host_array(obj) and array.device.pointer_kind(array._low) != "device":
+        return host_view(array)
+    return array
 
 
 def _unmasked(host: Any) -> NDArray[Any]:
@@ -114,62 +118,52 @@ def _wrap(obj: Any, stream: Stream) -> Array | None:
     """None for what is no array at all."""
     device = stream._device
     if isinstance(obj, np.ndarray):
-        return _with_true_kind(borrow(device, "device", _unmasked(obj)), obj)
+        return borrow(device, _kind_at(device, address_of(obj)), _unmasked(obj))
     if (array := exchange(obj, stream)) is not None:
         return array
     interface = _cuda_interface(obj)
     # Only this protocol names the producer's stream, which lets us hold it back as well.
     if interface is not None and (interface.get("stream") is not None or not _offers_dlpack(obj)):
         return _import_cuda_interface(obj, interface, stream)
-    return _import_dlpack(obj, stream) if _offers_dlpack(obj) else None
+    if not _offers_dlpack(obj):
+        return None
+    place = obj.__dlpack_device__()
+    home = device if place[0] in dlpack.HOST_TYPES else _device_at(place, device)
+    return _import_dlpack(obj, place[0], home, stream)
 
 
-def _with_true_kind(array: Array, host: NDArray[Any]) -> Array:
-    kind = array.device.pointer_kind(array._low) if array.size else "pinned"
-    return array if kind in (None, "device") else borrow(array.device, kind, _unmasked(host))
+def _kind_at(device: Device, address: int) -> MemoryKind:
+    """Ordinary memory counts as device memory, which is what it is to the cpu device."""
+    return device.pointer_kind(address) or "device"
 
 
 def _is_ordinary(array: Array) -> bool:
-    """Whether the array, or its end, lies in host memory that the backend does not know."""
-    device = array.device
-    on_host = isinstance(array._lease.resource.owner, np.ndarray)
-    if array.size == 0 or not (on_host or device._dlpack_types[0] == dlpack.CPU):
-        return False
-    return any(device.pointer_kind(address) is None for address in (array._low, array._high - 1))
+    """Whether either end of the array lies in memory that its backend does not know."""
+    ends = (array._low, array._high - 1) if array.size else ()
+    return any(array.device.pointer_kind(address) is None for address in ends)
 
 
-def _import_dlpack(obj: Any, stream: Stream) -> Array:
+def _import_dlpack(obj: Any, device_type: int, home: Device, stream: Stream) -> Array:
     if getattr(obj, "is_neg", bool)():
         raise BufferError("the tensor is negated lazily: pass its resolve_neg()")
-    place = obj.__dlpack_device__()
-    device, options = _device_at(place, stream._device), {}
-    if place[0] not in dlpack.HOST_TYPES:
-        queue = stream if stream._device is device else device._resolve_stream(None)
-        options["stream"] = dlpack.stream_number(device._dlpack_types[0], queue.handle)
+    kind: MemoryKind = "managed" if device_type == dlpack.CUDA_MANAGED else "device"
+    if device_type in dlpack.HOST_TYPES:
+        tensor = _take_tensor(obj)
+        kind = _kind_at(home, tensor.address)
+    else:
+        queue = stream if stream._device is home else home._resolve_stream(None)
+        tensor = _take_tensor(obj, stream=dlpack.stream_number(home._dlpack_types[0], queue.handle))
         if queue is not stream:
-            capsule = _capsule(obj, options)
             stream.wait(queue)
-            return _from_capsule(capsule, device, place[0])
-    return _from_capsule(_capsule(obj, options), device, place[0])
+    return tensor.to_array(home, kind, dlpack.dtype_of(*tensor.element))
 
 
-def _capsule(obj: Any, options: dict[str, int]) -> object:
+def _take_tensor(obj: Any, **options: int) -> Tensor:
     try:
-        return obj.__dlpack__(max_version=(1, 0), **options)
+        capsule = obj.__dlpack__(max_version=(1, 0), **options)
     except TypeError:  # A producer from before DLPack 1.0.
-        return obj.__dlpack__(**options)
-
-
-def _from_capsule(capsule: object, device: Device, device_type: int) -> Array:
-    tensor = Tensor(capsule)
-    kind: MemoryKind = "device"
-    if device_type in (dlpack.CUDA_HOST, dlpack.ROCM_HOST):
-        kind = "pinned"
-    elif device_type == dlpack.CUDA_MANAGED:
-        kind = "managed"
-    elif device_type == dlpack.CPU and tensor.address:
-        kind = device.pointer_kind(tensor.address) or kind
-    return tensor.to_array(device, kind, dlpack.dtype_of(*tensor.element))
+        capsule = obj.__dlpack__(**options)
+    return Tensor(capsule)
 
 
 def _cuda_interface(obj: Any) -> dict[str, Any] | None:

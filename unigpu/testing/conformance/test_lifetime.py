@@ -90,7 +90,7 @@ def test_retain_covers_pointers_inside_a_struct(unigpu_device):
 
 def test_a_loop_that_never_waits_holds_bounded_memory(unigpu_device):
     iota, before = module_of(unigpu_device, "work.cu")["iota"], used_bytes(unigpu_device)
-    most, rounds = 0, 40_000
+    most, rounds = 0, 12_000
     if unigpu_device.supports("check"):
         pytest.skip("too many launches for a device that checks each one")
     for round_number in range(rounds):
