@@ -1,7 +1,5 @@
 // Kernels whose results depend on how a wavefront runs.
 
-#include <assert.h>
-
 __global__ void sum_assuming_32_lanes(const int* x, int* total) {
   int value = x[blockIdx.x * blockDim.x + threadIdx.x];
   for (int distance = 16; distance; distance /= 2) value += __shfl_down(value, distance);
@@ -66,7 +64,7 @@ __global__ void print_lanes() { printf("lane %d of %s %.1f\n", threadIdx.x, "man
 
 __global__ void write_at(int* array, long long index) { array[index] = 1; }
 
-__global__ void insist(int value) { assert(value == 1); }
+__global__ void give_up() { __trap(); }
 
 __global__ void sine(const double* x, double* y, float* z) {
   y[threadIdx.x] = sin(x[threadIdx.x]);

@@ -119,8 +119,8 @@ def test_guard_pages_surround_an_allocation(index):
     assert "write_at" in result.stderr
 
 
-def test_a_failed_assertion_ends_the_process():
-    result = run_with_kernels('module["insist"](2, grid=1, block=1)')
+def test_a_trap_ends_the_process():
+    result = run_with_kernels('module["give_up"](grid=1, block=1)')
     assert result.returncode == -signal.SIGABRT
     assert "trapped" in result.stderr
 

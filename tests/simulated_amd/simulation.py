@@ -23,13 +23,11 @@ TARGET_IDS = {
 def environment(architecture):
     """The variables under which a process and its children see two devices."""
     folder = made_once(f"simulation-{_digest([Path(__file__), *_sources()])}", _build)
-    keep_bitcode = "-Xclang -fembed-bitcode=all"
     return {
         "SIMULATED_AMD_TARGET": TARGET_IDS[architecture],
         "ROCM_PATH": str(folder),
         # Every code object then carries the LLVM bitcode that it was made from.
-        "HIPRTC_COMPILE_OPTIONS_APPEND": keep_bitcode,
-        "HIPRTC_LINK_OPTIONS_APPEND": keep_bitcode,
+        "HIPRTC_COMPILE_OPTIONS_APPEND": "-Xclang -fembed-bitcode=all",
         # Streams beyond this number share a queue, and tests hold one stream while others run.
         "GPU_MAX_HW_QUEUES": os.environ.get("GPU_MAX_HW_QUEUES", "64"),
         # ROCm needs a newer libstdc++ than the system's, which NumPy would load first.

@@ -5,6 +5,7 @@
 
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/Support/Endian.h>
 #include <llvm/Support/TargetSelect.h>
 
 #include <mutex>
@@ -23,6 +24,21 @@ template <class T>
 T checked(Expected<T> value) {
   check(value.takeError());
   return std::move(*value);
+}
+
+// A linked code object carries the bitcode of each part, and then that of the whole. Each is a
+// magic word followed by blocks, whose second word says how many more there are.
+std::string_view last_module(std::string_view bitcode) {
+  size_t start = 0;
+  for (size_t at = 0; at + 8 <= bitcode.size();) {
+    if (bitcode.substr(at, 4) == "BC\xc0\xde") {
+      start = at;
+      at += 4;
+    } else {
+      at += 8 + 4 * size_t{support::endian::read32le(&bitcode[at + 4])};
+    }
+  }
+  return bitcode.substr(start);
 }
 
 std::unique_ptr<orc::LLJIT> make_jit() {
@@ -59,7 +75,8 @@ Program::Program(std::string_view bitcode) {
     throw std::runtime_error("it has no bitcode. Compile it under tests/simulated_amd/run.");
   }
   auto context = std::make_unique<LLVMContext>();
-  auto module = checked(parseBitcodeFile(MemoryBufferRef(bitcode, "code object"), *context));
+  auto module =
+      checked(parseBitcodeFile(MemoryBufferRef(last_module(bitcode), "code object"), *context));
   kernels_ = translate(*module);
   jit_ = make_jit();
   module->setTargetTriple(jit_->getTargetTriple().str());
