@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from typing import Any
 
@@ -62,6 +63,7 @@ NAMES = Names(
 
 _MEMORY_TYPE_HOST = 1
 _LOG_BYTES = 1 << 16
+_MAX_QUOTED_LINES = 10
 
 
 def compute_capability(api: Api, index: int) -> int:
@@ -144,7 +146,8 @@ class CudaDriver(VendorDriver):
         except DriverError as error:
             log = _text(buffer)
             driver = f"The driver is for CUDA {version_text(self._api.call('DriverGetVersion'))}."
-            raise self._refusal(error, f"{driver}\n{log}", log) from None
+            details = "\n".join([driver, log, *_offending_lines(image, log)])
+            raise self._refusal(error, details, log) from None
 
     def _new_ipc_handle(self) -> Any:
         return self._api.bindings.CUipcMemHandle()
@@ -164,6 +167,19 @@ def _find_context(api: Api, index: int) -> int:
     if is_active and int(api.call("DevicePrimaryCtxRetain", index)) != current:
         api.call("DevicePrimaryCtxRelease", index)
     return current
+
+
+def _offending_lines(ptx: bytes, log: str) -> list[str]:
+    """The lines of `ptx` that the assembler's log speaks of."""
+    if b"\0" in ptx.rstrip(b"\0"):
+        return []  # A fatbin: the numbers are those of PTX that is packed inside it.
+    lines = ptx.split(b"\n")
+    numbers = sorted({int(number) for number in re.findall(r"\bline (\d+)", log)})
+    return [
+        f"{number:>5} | {_text(lines[number - 1])}"
+        for number in numbers[:_MAX_QUOTED_LINES]
+        if 1 <= number <= len(lines)
+    ]
 
 
 def _text(buffer: bytes | bytearray) -> str:
