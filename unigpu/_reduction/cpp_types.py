@@ -67,7 +67,9 @@ def _c_alignment(dtype: DType) -> int | None:
 
 
 def _fields(dtype: DType) -> list[tuple[str, DType, int]]:
-    fields = dtype.fields or {}
+    fields = dtype.fields
+    if fields is None:
+        return []
     found = [(name, fields[name][0], fields[name][1]) for name in dtype.names or ()]
     return sorted(found, key=lambda field: field[2])
 

@@ -93,14 +93,14 @@ def check_slot(desc: RedOpDesc, slot: Slot, definition: Definition) -> None:
         raise ValueError(f"{what} is {kernel.name}, a kernel of {kernel.device}, not {desc.device}")
 
     data_bytes = len(definition.apply.data)
-    *leading, last = kernel._parameters or [None]
+    leading, last = kernel._parameters[:-1], kernel._parameters[-1:]
     if slot.family == "basic":
         wanted = "five uint64_t"
         fits = len(leading) == 5 and all(map(_is_word, leading))
     else:
         wanted = "a unigpu::ReductionLayout"
         fits = [(p.kind, p.size) for p in leading] == [("struct", LAYOUT_STRUCT.size)]
-    if not fits or last is None or last.size != data_bytes or last.kind == "pointer":
+    if not fits or last[0].size != data_bytes or last[0].kind == "pointer":
         raise ValueError(
             f"{what} is {kernel.name}({', '.join(map(str, kernel._parameters))}), which has the "
             f"wrong signature: it must take {wanted} and then {data_bytes} byte(s) of data by value"

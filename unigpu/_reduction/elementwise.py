@@ -20,10 +20,10 @@ from unigpu._reduction.layout import (
 from unigpu._reduction.methods import Operands, gpu_method, host_method
 
 if TYPE_CHECKING:
-    from unigpu._runtime.native import PreparedLaunch
     from unigpu._runtime.array import Array
     from unigpu._runtime.device import Device
     from unigpu._runtime.kernel import Kernel
+    from unigpu._runtime.native import PreparedLaunch
     from unigpu._runtime.stream import Stream
 
 _WORD = struct.Struct("=q")

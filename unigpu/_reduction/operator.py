@@ -96,7 +96,7 @@ class ReductionOp:
     def apply(
         self, lhs: object, rhs: object, *, exclusive: bool = True, stream: Stream | None = None
     ) -> None:
-        """Updates each element of `lhs` from `rhs`, which broadcasts; atomically unless exclusive."""
+        """Updates `lhs` from `rhs`, which broadcasts; atomically unless exclusive."""
         self._apply.run(lhs, rhs, exclusive, stream)
 
     def fold(

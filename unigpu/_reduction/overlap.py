@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
-from unigpu._runtime.native import extents_overlap
 from unigpu._runtime.array import Array
+from unigpu._runtime.native import extents_overlap
 
 # The exact question is NP-complete. Past this effort the answer is taken to be yes.
-_MAX_WORK = 100_000
+_MAX_WORK: Any = 100_000
 
 
 def _region(

@@ -25,9 +25,9 @@ from unigpu._reduction.layout import (
 from unigpu._reduction.overlap import shares_bytes
 from unigpu._reduction.recent import Recent
 from unigpu._reduction.reduce_passes import Work, gpu_pass, host_pass
-from unigpu._runtime.native import PreparedLaunch
 from unigpu._runtime.array import Array
 from unigpu._runtime.importing import finish_operands
+from unigpu._runtime.native import PreparedLaunch
 from unigpu._runtime.stream import Stream
 
 
@@ -42,7 +42,7 @@ class _Launches:
 def _axes(axis: int | Sequence[int] | None, ndim: int) -> frozenset[int]:
     if axis is None:
         return frozenset(range(ndim))
-    given = [operator.index(a) for a in (axis if isinstance(axis, tuple | list) else [axis])]
+    given = [operator.index(a) for a in (axis if isinstance(axis, Sequence) else [axis])]
     for a in given:
         if not -ndim <= a < ndim:
             raise np.exceptions.AxisError(a, ndim)

@@ -13,10 +13,10 @@ from unigpu._reduction.layout import divide_up, element_alignment
 from unigpu._reduction.methods import THREADS, host_blocks
 from unigpu._reduction.overlap import shares_bytes
 from unigpu._reduction.recent import Recent
-from unigpu._runtime.native import PreparedLaunch
 from unigpu._runtime.array import Array
 from unigpu._runtime.device import Device
 from unigpu._runtime.importing import finish_operands
+from unigpu._runtime.native import PreparedLaunch
 from unigpu._runtime.stream import Stream
 
 # ScatterPlan of kernels/scatter.h, which starts with five addresses.

@@ -13,11 +13,11 @@ from unigpu._reduction.layout import MAX_RANK, Family, Layout, divide_up
 from unigpu._reduction.methods import THREADS
 from unigpu._reduction.overlap import is_same_view, overlaps_itself, shares_bytes
 from unigpu._reduction.recent import Recent
-from unigpu._runtime.native import extents_overlap
 from unigpu._runtime.array import Array
 from unigpu._runtime.device import Device
 from unigpu._runtime.importing import finish_operands
 from unigpu._runtime.kernel import Kernel
+from unigpu._runtime.native import extents_overlap
 from unigpu._runtime.stream import Stream
 
 Launch = Callable[[Stream | None, Array, Array], None]

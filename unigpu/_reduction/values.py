@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from unigpu._reduction.cpp_types import DType
 
 
-def as_element(value: object, dtype: DType, what: str) -> NDArray[Any]:
+def as_element(value: Any, dtype: DType, what: str) -> NDArray[Any]:
     """A 0-d array. Floats are rounded, but an integer dtype must hold the value exactly."""
     if value is None or isinstance(value, str | bytes):
         raise TypeError(f"{what} must be a value of dtype {dtype}, not {value!r}")

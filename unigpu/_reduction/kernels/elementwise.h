@@ -22,7 +22,7 @@ template <class U, bool Packed, int Unroll>
 __global__ void __launch_bounds__(kThreads)
     run_kernel(uint64_t destination, uint64_t destination_stride, uint64_t source,
                uint64_t source_stride, uint64_t count, typename U::Data data) {
-  update_rows<U, Packed ? U::kLanes : 1, Walk::kRows, Unroll>(
+  update_rows<U, Packed ? U::kLanes : 1, Walk::kRun, Unroll>(
       run_layout(destination, destination_stride, source, source_stride, count), data);
 }
 

@@ -7,6 +7,7 @@
 namespace unigpu::detail::reduction {
 
 enum class Walk {
+  kRun,          // there is one row
   kRows,         // a row is axis 0
   kWrapped,      // axis 0 is short and the destination runs on into axis 1: both form a row
   kInterleaved,  // axis 1 is short and the source's fastest: its rows take turns, so that the
@@ -48,13 +49,15 @@ UNIGPU_DETAIL_INLINE int64_t count_from(const ReductionLayout& layout, int first
 template <class U, int Lanes, Walk W>
 class Rows {
   using Rhs = typename U::Rhs;
-  static constexpr int kOuterAxis = W == Walk::kRows ? 1 : 2;
+  static constexpr int kOuterAxis = W == Walk::kRun || W == Walk::kRows ? 1 : 2;
   static constexpr int kCacheLine = 128;
   static constexpr int kItemsPerTurn = larger(8, kCacheLine / (Lanes * U::kLhsBytes));
 
+  // Where a row's first pack starts. One long row can afford to keep whole warps aligned.
+  static constexpr int kBoundary = W == Walk::kRun ? kCacheLine : Lanes * U::kLhsBytes;
+
   const ReductionLayout& layout_;
   int64_t length_, items_per_row_;
-  int boundary_;  // where a row's first pack starts
 
  public:
   struct Item {
@@ -69,20 +72,20 @@ class Rows {
   UNIGPU_DETAIL_INLINE explicit Rows(const ReductionLayout& layout) : layout_(layout) {
     length_ = layout.shape[0] * (W == Walk::kWrapped ? layout.shape[1] : 1);
     items_per_row_ = length_;
-    boundary_ = layout.rank == 1 ? kCacheLine : Lanes * U::kLhsBytes;
     if constexpr (Lanes > 1) {
       uint64_t starts = layout.destination;
 #pragma unroll 1
-      for (int axis = W == Walk::kWrapped ? 2 : 1; axis < int(layout.rank); ++axis) {
+      for (int axis = W == Walk::kWrapped ? 2 : 1; W != Walk::kRun && axis < int(layout.rank);
+           ++axis) {
         starts |= layout.destination_strides[axis];
       }
-      const int spare = starts & (boundary_ - 1) ? boundary_ / U::kLhsBytes : 0;
+      const int spare = starts & (kBoundary - 1) ? kBoundary / U::kLhsBytes : 0;
       items_per_row_ = uint64_t(length_) / Lanes + uint64_t(length_) % Lanes + spare;
     }
   }
 
   UNIGPU_DETAIL_INLINE int64_t item_count() const {
-    const int64_t outer = count_from(layout_, kOuterAxis);
+    const int64_t outer = W == Walk::kRun ? 1 : count_from(layout_, kOuterAxis);
     if constexpr (W != Walk::kInterleaved) return outer * items_per_row_;
     return outer * layout_.shape[1] * divide_up(items_per_row_, kItemsPerTurn) * kItemsPerTurn;
   }
@@ -93,7 +96,7 @@ class Rows {
     int64_t first = place;
     item.lanes = Lanes;
     if constexpr (Lanes > 1) {
-      const int head = bytes_until(row.destination, boundary_) / U::kLhsBytes;
+      const int head = bytes_until(row.destination, kBoundary) / U::kLhsBytes;
       const int64_t packs = uint64_t(larger<int64_t>(length_ - head, 0)) / Lanes;
       first = head + place * Lanes;
       if (place >= packs) {
@@ -130,7 +133,7 @@ class Rows {
       places = divide_up(places, kItemsPerTurn);
     }
     int64_t place = index;
-    if (layout_.rank > kOuterAxis) {
+    if (W != Walk::kRun && layout_.rank > kOuterAxis) {
       place = split_off(index, places);
       row.seek(layout_, kOuterAxis, index);
     }
@@ -155,8 +158,8 @@ class Rows {
       return;
     }
     item.old = U::template fetch<Lanes>(item.destination);
-    if (Lanes == 1 ||
-        (W == Walk::kRows && stride == U::kRhsBytes && misalignment(source, sizeof(Whole)) == 0)) {
+    if (Lanes == 1 || (W != Walk::kWrapped && stride == U::kRhsBytes &&
+                       misalignment(source, sizeof(Whole)) == 0)) {
       item.source = at<Whole>(source);
       return;
     }

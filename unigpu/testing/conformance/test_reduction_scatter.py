@@ -102,7 +102,7 @@ def test_bad_arguments_are_refused(unigpu_device):
     index = unigpu_device.zeros(6, np.int32)
     with pytest.raises(TypeError, match="index has dtype uint32"):
         op.scatter(values, index.view(np.uint32), values)
-    with pytest.raises(ValueError, match="lhs has shape .* one dimension"):
+    with pytest.raises(ValueError, match=r"lhs has shape .* one dimension"):
         op.scatter(values.reshape(2, 3), index, values)
     with pytest.raises(ValueError, match="does not broadcast"):
         op.scatter(values, index, values[:4])

@@ -1,0 +1,51 @@
+"""2^26 updates at int64 indices, in 10^9 updates a second. The bins are reset before each run."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from functools import partial
+
+import cupy
+import torch
+from gpu import Row, Run, random, require, seconds, shared
+
+import unigpu
+
+UPDATES = 2**26
+INDICES = [(256, False), (2**20, False), (2**20, True), (10007, False)]
+CODE = {"sum": "lhs += rhs;", "max": "lhs = lhs < rhs ? rhs : lhs;"}
+
+
+def measure(bin_count: int, ordered: bool, name: str, dtype: str, *, peers: bool = True) -> Row:
+    row = Row(f"{name} f{dtype[5:]}, {bin_count} bins{', sorted' * ordered}")
+    index = torch.randint(0, bin_count, (UPDATES,), device="cuda")
+    index = index.sort().values if ordered else index
+    values = random((UPDATES,), dtype)
+    bins = values.new_zeros(bin_count)
+    ours, cupys = shared(bins, index, values)
+    user = unigpu.ReductionOp(f"user_{name}", lhs=dtype, identity=0, apply=CODE[name])
+    runs: dict[str, Run] = {
+        "unigpu": partial(unigpu.reduction(name, dtype).scatter, *ours),
+        "user's": partial(user.scatter, *ours),
+    }
+    if peers and name == "sum":
+        runs["CuPy"] = partial(cupy.add.at, *cupys)
+        runs["PyTorch"] = partial(bins.index_add_, 0, index, values)
+    elif peers:
+        runs["CuPy"] = partial(cupy.maximum.at, *cupys)
+        runs["PyTorch"] = partial(bins.scatter_reduce_, 0, index, values, "amax")
+
+    expected = bins.double().scatter_reduce(0, index, values.double(), name.replace("max", "amax"))
+    for contender, run in runs.items():
+        bins.zero_()
+        run()
+        tolerance = 1e-3 if name == "sum" else 0
+        require(torch.allclose(bins.double(), expected, tolerance, 0), row.case, contender)
+        row.rates[contender] = UPDATES / seconds(run, bins.zero_) / 1e9
+    return row
+
+
+def rows(*, peers: bool = True) -> Iterator[Row]:
+    for indices, name, dtype in itertools.product(INDICES, CODE, ("float32", "float64")):
+        yield measure(*indices, name, dtype, peers=peers)
