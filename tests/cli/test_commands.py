@@ -88,6 +88,7 @@ def test_cache_info_and_clear(project):
         ("matrix --require cdua", 2, "no backend named 'cdua'"),
         ("matrix --compile-for cuda", 2, "names no architecture"),
         ("matrix --json .", 2, "is a folder"),
+        ("matrix -- --junitxml=a.xml", 2, "run pytest itself"),
         ("matrix --jobs 0", 2, "above 0"),
         ("matrix --merge k.cu", 2, "cannot read the report k.cu"),
         ("matrix --merge a.json", 2, "a.json: No such file"),

@@ -112,8 +112,9 @@ def test_a_hung_test_is_stopped(project):
         def test_next(unigpu_device): pass
         """,
     )
-    result = project.unigpu("matrix", ".", "--timeout", "2", UNIGPU_BACKEND="cpu")
-    assert "stopped after 2 s (--timeout)" in result.stdout
+    project.install_backend("toy")
+    result = project.unigpu("matrix", ".", "--timeout", "3", UNIGPU_BACKEND="toy")
+    assert "stopped after 3 s (--timeout)" in result.stdout
     assert row(result.stdout, "test_hangs") + row(result.stdout, "test_next") == ["FAIL", "pass"]
 
 

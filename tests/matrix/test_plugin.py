@@ -72,13 +72,12 @@ def test_default_columns_with_junit_and_reports(project, workers):
 
 
 def test_the_plugin_does_nothing_until_a_test_asks(project):
-    project.install_backend("noisy", "raise SystemExit('loaded')")
     project.write(
         "test_user.py",
         """
         import sys
         def test_nothing_was_loaded():
-            loaded = {"cuda", "hip", "unigpu.cpu", "noisy_plugin", "unigpu.testing._runner"}
+            loaded = {"unigpu", "numpy", "cuda", "hip"}
             assert not loaded & set(sys.modules)
         """,
     )
@@ -88,6 +87,7 @@ def test_the_plugin_does_nothing_until_a_test_asks(project):
 
 def test_a_required_or_broken_backend_fails(project):
     project.install_backend("faulty", "import no_such_module")
+    project.install_backend("9lives")  # No spec can name it.
     project.write("test_user.py", "def test(unigpu_device): pass")
     result = project.pytest("--unigpu-require=cuda", "--unigpu-json=r.json")
     assert result.returncode == 1
@@ -153,6 +153,7 @@ def test_misuse_is_explained(project):
         ("hip:1", "", "", "hip:1!"),
         ("cuda, cpu", "", "", "cuda,cpu!"),
         ("cuda", "", "cuda", "cuda!"),
+        ("cuda:1", "", "cuda,hip", "cuda:1! hip!"),
         ("hip", "cpu", "", "cpu"),
     ],
 )

@@ -9,6 +9,7 @@ from unigpu.backend import registry
 
 FAULTS = {
     "missing": ("import no_such_module", "failed to load (ModuleNotFoundError"),
+    "9lives": ("from unigpu_toy import backend", "needs another name"),
     "exits": ("raise SystemExit(3)", "failed to load (SystemExit: 3"),
     "empty": ("backend = object()", "protocol_version"),
     "future": ("class backend: protocol_version = 99", "written for version 99"),

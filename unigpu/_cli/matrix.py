@@ -9,11 +9,11 @@ import signal
 import sys
 from pathlib import Path
 
+from _unigpu_pytest.flags import FLAGS
 from unigpu.backend.errors import UnavailableError
 from unigpu.backend.specs import parse_spec
 from unigpu.testing import _report
 from unigpu.testing._columns import choose_columns, covers
-from unigpu.testing._flags import FLAGS
 from unigpu.testing._matrix import run_matrix
 from unigpu.testing._output import Files
 from unigpu.testing._report import ColumnReport, Report
@@ -75,6 +75,8 @@ def _run(arguments: argparse.Namespace) -> tuple[Report, bool]:
     for path in arguments.paths:
         if not Path(path.partition("::")[0]).exists():
             raise ValueError(f"there is no file or folder {path}")
+    if any(argument.startswith(("--junitxml", "--junit-xml")) for argument in arguments.passed_on):
+        raise ValueError("for JUnit XML run pytest itself, which takes these flags as --unigpu-...")
     if importlib.util.find_spec("pytest") is None:
         raise UnavailableError("running tests needs pytest: pip install pytest")
     for number in (signal.SIGTERM, signal.SIGHUP):

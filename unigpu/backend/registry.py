@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from unigpu.backend.compiler import Compiler
 from unigpu.backend.errors import UnavailableError
 from unigpu.backend.plugin import PROTOCOL_VERSION, Backend, Probe
-from unigpu.backend.specs import Target, parse_target
+from unigpu.backend.specs import Target, is_backend_name, parse_target
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -37,6 +37,10 @@ def load_backend(name: str) -> Backend:
     if not is_installed(name):
         raise UnavailableError(
             f"there is no backend named {name!r}. Installed: {', '.join(backend_names())}."
+        )
+    if not is_backend_name(name):
+        raise UnavailableError(
+            f"the plugin {name!r} needs another name: a letter, then letters, digits, _ and -."
         )
     try:
         backend: Backend = (

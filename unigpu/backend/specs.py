@@ -37,6 +37,11 @@ class Target(NamedTuple):
         return _spell(self.backend, self.architecture, self.options)
 
 
+def is_backend_name(text: str) -> bool:
+    """Whether a spec can spell it."""
+    return re.fullmatch(_BACKEND, text) is not None
+
+
 def parse_spec(text: str) -> tuple[Spec, ...]:
     """Reads a comma list of `BACKEND[:INDEX][+OPTION...]`, or raises `ValueError`."""
     specs = []

@@ -10,9 +10,9 @@ from typing import Any
 
 import pytest
 
+from _unigpu_pytest.plugin import runner_of
 from unigpu.testing._columns import absence, column_of
 from unigpu.testing._journal import Journal
-from unigpu.testing._plugin import runner_of
 from unigpu.testing._recorder import Recorder, row_of
 from unigpu.testing._report import ColumnReport
 from unigpu.testing._runner import Runner

@@ -79,7 +79,7 @@ class ColumnRun:
         command = [
             *([sys.executable] if from_here else [sys.executable, "-P"]),
             *("-m", "pytest", "-p", "no:unigpu"),
-            *("-p", "unigpu.testing._plugin", "-p", "unigpu.testing._child"),
+            *("-p", "_unigpu_pytest.plugin", "-p", "unigpu.testing._child"),
             f"--matrix-journal={self._journal.path}",
             f"--unigpu-backends={backends}",
             "--unigpu-require=",

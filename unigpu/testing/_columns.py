@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from unigpu.backend import registry
 from unigpu.backend.errors import UnavailableError
-from unigpu.backend.specs import Spec, Target, parse_spec, parse_target
+from unigpu.backend.specs import Spec, Target, is_backend_name, parse_spec, parse_target
 from unigpu.testing._report import ColumnReport
 
 if TYPE_CHECKING:
@@ -37,12 +37,14 @@ def choose_columns(backends: str = "", require: str = "", compile_for: str = "")
     required = _specs(require)
     chosen = _specs(backends)
     columns = []
-    if not chosen:
-        if from_environment := _specs(os.environ.get("UNIGPU_BACKEND", "")):
-            columns.append(Column(",".join(map(str, from_environment)), required=True))
-        else:
-            gpus = [name for name in registry.backend_names() if name != "cpu"]
-            chosen = _specs(",".join([*gpus, "cpu", "cpu+warp64"]))
+    from_environment = [] if chosen else _specs(os.environ.get("UNIGPU_BACKEND", ""))
+    if len(from_environment) > 1:
+        columns.append(Column(",".join(map(str, from_environment)), required=True))
+    elif from_environment:
+        chosen, required = from_environment, required + from_environment
+    elif not chosen:
+        gpus = [n for n in registry.backend_names() if n != "cpu" and is_backend_name(n)]
+        chosen = _specs(",".join([*gpus, "cpu", "cpu+warp64"]))
     for wanted in required:
         if not any(covers(wanted, spec) for spec in chosen):
             chosen.append(wanted)

@@ -1,4 +1,4 @@
-"""The pytest plugin. It probes and opens nothing until a test takes `unigpu_device`."""
+"""The pytest plugin. It imports, probes and opens nothing until a test takes `unigpu_device`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from unigpu.testing._flags import FLAGS
+from _unigpu_pytest.flags import FLAGS
 
 if TYPE_CHECKING:
     from unigpu._runtime.device import Device
