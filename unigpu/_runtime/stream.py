@@ -204,7 +204,7 @@ class Event:
         self._device._check_process()
         self._timeline.wait_for(self._marker)
 
-    def elapsed_ms(self, since: Event) -> float:
+    def elapsed_ms(self, *, since: Event) -> float:
         """The device's time from `since` to this event. Blocks until both are done."""
         if not isinstance(since, Event):
             raise TypeError(f"since must be an Event, not {type(since).__name__}")
