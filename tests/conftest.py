@@ -7,7 +7,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import settings, strategies
 
 # A failure must be repeatable, and a loaded machine must not cause one.
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
@@ -83,3 +83,23 @@ def project(tmp_path):
 @pytest.fixture(scope="module")
 def shared_project(tmp_path_factory):
     return Project(tmp_path_factory.mktemp("project"))
+
+
+@pytest.fixture(scope="session")
+def mutations():
+    """`mutations(data)` is a strategy for `data` with a few bytes replaced, for fuzzing a reader."""
+
+    def apply(data, edits):
+        changed = bytearray(data)
+        for position, value in edits:
+            changed[position] = value
+        return bytes(changed)
+
+    def strategy(data, values=strategies.integers(0, 255)):  # noqa: B008
+        # Headers and tables are at the two ends.
+        edge = min(len(data), 2000) - 1
+        positions = strategies.integers(0, len(data) - 1) | strategies.integers(-edge, edge)
+        edits = strategies.lists(strategies.tuples(positions, values), min_size=1, max_size=6)
+        return edits.map(lambda chosen: apply(data, chosen))
+
+    return strategy

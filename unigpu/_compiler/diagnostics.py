@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from unigpu._compiler.text import DEFINES_NAME, REDUCTIONS_NAME, TEXT_NAME
 from unigpu.backend.errors import CompileError
 
 TRAILER_NAME = "<kernels>"
@@ -18,8 +20,8 @@ _MAX_COLUMNS = 400
 _ERROR = re.compile(
     r"^(\S.*?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:fatal |catastrophic )?error\b", re.MULTILINE
 )
-GENERATED = (TRAILER_NAME, "<generated>", "__nv_name_map")
-"""Files of the log that the user did not write."""
+_USERS_OWN = (TEXT_NAME, DEFINES_NAME, REDUCTIONS_NAME)
+_TEMPORARY_FOLDER = r"(?<!\S)/\S*/(comgr|unigpu)-[\w-]+/(include/(?=unigpu/)|input/)"
 
 # What a log shows, whether NVIDIA's compiler has the feature, and what to tell the user.
 _EXPLANATIONS = (
@@ -58,6 +60,11 @@ _EXPLANATIONS = (
         "A function that a kernel calls must be marked __device__.",
     ),
     (
+        r"""expected (a )?['"]}['"]""",
+        False,
+        "Look for a `{` that is never closed.",
+    ),
+    (
         NARROW_MASK,
         False,
         "A 32-bit mask cannot cover a warp of 64 lanes. Use a 64-bit mask, or compile with "
@@ -70,29 +77,52 @@ class Location(NamedTuple):
     file: str
     line: int
 
+    @property
+    def is_generated(self) -> bool:
+        """Whether unigpu or the compiler wrote that line, after the user's source."""
+        return self.file.startswith(("<", "__nv_")) and self.file not in _USERS_OWN
+
 
 def error_locations(log: str) -> list[Location]:
     """Where each error is, in the order of the log."""
-    return [Location(match[1], int(match[2] or match[3])) for match in _ERROR.finditer(log)]
+    return [_location(match) for match in _ERROR.finditer(log)]
 
 
-def explain(error: CompileError, summary: str, *, is_nvidia: bool = False) -> CompileError:
-    """The error with `summary`, the part of the log that matters, and advice where there is any."""
-    log = error.log
-    errors = list(_ERROR.finditer(log))
-    if errors and errors[0][1] not in GENERATED:
-        # Once the user's code has failed, the added lines fail too, which tells nothing.
-        log = log[: next((match.start() for match in errors if match[1] in GENERATED), None)]
-    log = re.sub(r"\S*/comgr-[\w-]+/(include|input)/", "", log)  # hipRTC's temporary folder.
+def explain(
+    error: CompileError, summary: str, *, source: str = "", is_nvidia: bool = False
+) -> CompileError:
+    """The error with `summary`, the part of the log that matters, and advice where there is any.
+
+    `source` is the text that the log calls `<source>`.
+    """
+    # Once something has failed, the generated lines fail too, which tells nothing.
+    later = list(_ERROR.finditer(error.log))[1:]
+    log = error.log[: next((m.start() for m in later if _location(m).is_generated), None)]
+    log = re.sub(_TEMPORARY_FOLDER, "", log)
     lines = re.sub(r"(?m)^(\S.*?)\((\d+)\): ", r"\1:\2: ", log).strip().splitlines()
     first = next((index for index, line in enumerate(lines) if _ERROR.match(line)), 0)
-    shown = [line[:_MAX_COLUMNS] for line in lines[max(first - 8, 0) :][:_MAX_LINES]]
-    if len(shown) < len(lines):
-        shown.append("(The exception's `log` has the rest.)")
-    excerpt = "\n".join(shown) or str(error)
+    shown = lines[max(first - 8, 0) :][:_MAX_LINES]
+    excerpt = "\n".join(line[:_MAX_COLUMNS] for line in _quoting(shown, source)) or str(error)
     advice = [
         sentence
         for pattern, nvidia_has_it, sentence in _EXPLANATIONS
         if re.search(pattern, excerpt) and not (is_nvidia and nvidia_has_it)
     ]
+    if len(shown) < len(lines):
+        advice.insert(0, "(The exception's `log` has the rest.)")
     return CompileError("\n".join([f"{summary}:", excerpt, *advice]), error.log)
+
+
+def _location(match: re.Match[str]) -> Location:
+    return Location(match[1], int(match[2] or match[3]))
+
+
+def _quoting(log_lines: list[str], source: str) -> Iterator[str]:
+    """Adds the offending line where the compiler has not: g++ looks for it only on disk."""
+    source_lines = source.split("\n")
+    for line, following in zip(log_lines, [*log_lines[1:], ""], strict=False):
+        yield line
+        if (match := _ERROR.match(line)) and not following.startswith(" "):
+            file, number = _location(match)
+            if file == TEXT_NAME and 0 < number <= len(source_lines):
+                yield f"{number:5} | {source_lines[number - 1]}"

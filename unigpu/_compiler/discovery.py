@@ -37,7 +37,7 @@ class Declarations:
     variables: dict[str, None] = field(default_factory=dict)
     """An ordered set."""
     has_hidden_state: bool = False
-    """Whether it has variables with no plain name: templates, or statics inside functions."""
+    """Whether it has variables whose address has no plain name, as a function's statics."""
     has_narrow_mask: bool = False
     """Whether a warp function is plainly given the mask `0xffffffff`."""
 
@@ -137,7 +137,7 @@ class _Scanner:
                 self._declare_kernel(head, is_template=is_template, is_instance=is_instance)
         elif not has_body and _MEMORY_SPACES & set(head) and not _NOT_STATE & set(head):
             for name in _variable_names(head):
-                if is_template or is_instance:
+                if is_template or is_instance or "__managed__" in head:
                     self._found.has_hidden_state = True
                 elif not name.startswith("unigpu_"):
                     self._found.variables["".join(self._scopes) + name] = None

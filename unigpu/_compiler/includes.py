@@ -20,14 +20,12 @@ from unigpu._compiler import text as source_text
 MAX_INCLUDE_DEPTH = 128
 
 _ROOT = Path(__file__).parent.parent / "include"
-_INCLUDE = re.compile(
-    r'(^[ \t]*#[ \t]*include[ \t]*|\b__has_include[ \t]*\([ \t]*)("[^"\n]{1,4096}"|<[^>\n]{1,4096}>)',
-    re.MULTILINE,
-)
-_COMPUTED_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)
-_FILE_MACRO = re.compile(
-    r'^([ \t]*#[ \t]*define[ \t]+\w+[ \t]+)("[^"\n]{1,4096}"|<[^>\n]{1,4096}>)', re.MULTILINE
-)
+# Each begins with a fixed word, which makes searching a large file far quicker.
+_FILE = r'("[^"\n]{1,4096}"|<[^>\n]{1,4096}>)'
+_INCLUDE = re.compile(rf"(include[ \t(]*){_FILE}")
+_COMPUTED_INCLUDE = re.compile(r"#[ \t]*include[ \t]+\w")
+_FILE_MACRO = re.compile(rf"define[ \t]+\w+[ \t]+{_FILE}")
+_BEFORE_INCLUDE = re.compile(r"(?:(?:^|\*/)[ \t]*#[ \t]*|__has_)$")
 
 
 class UserIncludes:
@@ -51,10 +49,11 @@ class UserIncludes:
         self._nbytes += len(text)
         source_text.require_within_limit(self._nbytes, str(origin or "the text"))
         self._has_computed_include |= bool(_COMPUTED_INCLUDE.search(text))
-        self._file_macros += [(spelled, origin) for _, spelled in _FILE_MACRO.findall(text)]
+        self._file_macros += [(spelled, origin) for spelled in _FILE_MACRO.findall(text)]
 
         def replace(match: re.Match[str]) -> str:
-            name = self._request(match[2], origin, depth)
+            before = text[max(match.start() - 256, 0) : match.start()].rpartition("\n")[2]
+            name = _BEFORE_INCLUDE.search(before) and self._request(match[2], origin, depth)
             return f"{match[1]}<{name}>" if name else match[0]
 
         return _INCLUDE.sub(replace, text)
@@ -114,7 +113,7 @@ def shipped_headers(texts: Iterable[str], *, stand_ins: bool) -> dict[str, str]:
     available = _shipped(stand_ins=stand_ins)
     pending = []
     for text in texts:
-        pending += _included_names(text) + [name[1:-1] for _, name in _FILE_MACRO.findall(text)]
+        pending += _included_names(text) + [name[1:-1] for name in _FILE_MACRO.findall(text)]
     headers: dict[str, str] = {}
     while pending:
         name = pending.pop()

@@ -17,9 +17,6 @@ from unigpu._compiler import text
 from unigpu._compiler.includes import UserIncludes
 from unigpu._compiler.names import canonical_name
 
-TEXT_NAME = "<source>"
-"""What messages call source that was given as a `str`."""
-
 _FAST_MATH = ("--use_fast_math", "-use_fast_math", "--use-fast-math", "-ffast-math")
 _LINE_INFO = ("--generate-line-info", "-lineinfo", "--lineinfo", "-gline-tables-only")
 _TAKES_VALUE = (
@@ -73,7 +70,7 @@ def make_program(
     if warp_size not in (None, 32, 64):
         raise ValueError(f"warp_size must be 32, 64 or None, not {warp_size!r}")
     path, body = _read_source(source)
-    name = str(path) if path else TEXT_NAME
+    name = str(path) if path else text.TEXT_NAME
     settings = _Options(_items("options", options, str))
     macros = settings.macros + [_define(*item) for item in _mapping("defines", defines).items()]
     folders = [path.parent] if path else []
@@ -92,8 +89,10 @@ def make_program(
         given[header] = contents
 
     includes = UserIncludes(given, [folder.absolute() for folder in folders + settings.folders])
-    preamble = "\n".join([*dict.fromkeys(parts), text.line_directive("<defines>"), *macros, ""])
-    whole = includes.rewrite(text.line_directive("<reductions>") + preamble)
+    preamble = "\n".join(
+        [*dict.fromkeys(parts), text.line_directive(text.DEFINES_NAME), *macros, ""]
+    )
+    whole = includes.rewrite(text.line_directive(text.REDUCTIONS_NAME) + preamble)
     whole += text.line_directive(name) + includes.rewrite(body, path and path.absolute())
     return Program(
         name=name,

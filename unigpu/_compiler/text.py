@@ -10,6 +10,11 @@ from pathlib import Path
 MAX_SOURCE_BYTES = 32 << 20
 """For a program and all of the user's files that it includes."""
 
+# What messages call the parts of a program that come from no file.
+TEXT_NAME = "<source>"
+DEFINES_NAME = "<defines>"
+REDUCTIONS_NAME = "<reductions>"
+
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -72,9 +77,9 @@ def refuse_file_name(source: str) -> None:
 
 def line_directive(name: str) -> str:
     """A line after which the compiler's messages speak of the file `name`."""
-    printable = "".join(character if character.isprintable() else "?" for character in name)
-    escaped = printable.replace("\\", "\\\\").replace('"', '\\"')
-    return f'#line 1 "{escaped}"\n'
+    # NVRTC copies the name into its PTX without escapes.
+    plain = "".join(c if c.isprintable() and c not in '"\\' else "?" for c in name)
+    return f'#line 1 "{plain}"\n'
 
 
 def _decode(data: bytes, path: Path) -> str:

@@ -11,7 +11,7 @@ from unigpu._compiler.discovery import discover
 from unigpu._compiler.names import template_of
 from unigpu._compiler.probes import read_probe
 from unigpu._compiler.program import Program
-from unigpu._compiler.text import line_directive
+from unigpu._compiler.text import TEXT_NAME, line_directive
 from unigpu.backend.compiler import Compiler, CompileRequest, CompileResult, CudaHeaders
 from unigpu.backend.errors import CompileError
 
@@ -45,7 +45,8 @@ def translate(
         if isinstance(error, _NotAKernelError):
             summary = str(error)
         is_nvidia = isinstance(compiler, CudaHeaders)
-        raise diagnostics.explain(error, summary, is_nvidia=is_nvidia) from None
+        source = program.source.partition(line_directive(TEXT_NAME))[2]
+        raise diagnostics.explain(error, summary, source=source, is_nvidia=is_nvidia) from None
 
 
 class _NotAKernelError(CompileError):
@@ -145,7 +146,7 @@ class _Translation:
     ) -> list[_Subject]:
         """Fewer subjects to try again with. Raises if the fault is the user's."""
         locations = diagnostics.error_locations(error.log)
-        if not subjects or not locations or locations[0].file not in diagnostics.GENERATED:
+        if not subjects or not locations or not locations[0].is_generated:
             raise error
         lines = {line for file, line in locations if file == diagnostics.TRAILER_NAME}
         failed = [subject for line, subject in enumerate(subjects, 1) if line in lines]
@@ -156,6 +157,10 @@ class _Translation:
             # A kernel may share its name with a function of the device library, such as `norm`.
             self._use_aliases = True
             return subjects
+        if not failed and subjects[-1].kind == "variable":
+            # Some have no constant address. They are still found among the image's symbols.
+            self.found.has_hidden_state = True
+            return [subject for subject in subjects if subject.kind == "kernel"]
         self._compile([])  # A missing brace, too, shows only after the end of the source.
         if not listed:
             raise error

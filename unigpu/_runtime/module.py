@@ -137,7 +137,9 @@ class Module:
         symbol = entry.symbol if entry and entry.symbol in symbols else None
         symbol = symbol or _find_symbol(name, symbols, self._contents.complete)
         if symbol is None and entry:
-            raise KeyError(f"the compiler did not export {name}. Declare it neither const nor static")
+            raise KeyError(
+                f"the compiler did not export {name}. Declare it neither const nor static"
+            )
         if symbol is None:
             known = map(demangle, symbols) if self._is_foreign else self._catalog.variables
             raise KeyError(f"the module has no variable {name!r}. Its variables: {_listed(known)}")

@@ -1,0 +1,90 @@
+"""Warp sizes, and what the message says when a backend lacks a feature."""
+
+import warnings
+
+import pytest
+
+import unigpu
+
+WIDE = "cpu+warp64"
+SHUFFLE = "__global__ void k(int* p) { *p = __shfl_sync(MASK, *p, 0); }"
+
+
+@pytest.fixture(autouse=True)
+def _warnings_are_errors():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        yield
+
+
+def test_the_warning_points_at_the_caller_from_the_cache_too():
+    for _ in range(2):
+        with pytest.warns(unigpu.PortabilityWarning, match="warp_size=32") as caught:
+            module = unigpu.device(WIDE).compile(SHUFFLE, defines={"MASK": "unsigned(p[1])"})
+        assert (caught[0].filename, module.warp_size) == (__file__, 32)
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "warp_size"),
+    [
+        (SHUFFLE, {"defines": {"MASK": "0xffffffff"}, "warp_size": 32}, 32),
+        (SHUFFLE, {"defines": {"MASK": "~0ull"}}, 64),
+        (
+            "#if UNIGPU_WARP_SIZE == 32\n#define MASK 0xffffffff\n#else\n#define MASK ~0ull\n#endif\n"
+            + SHUFFLE,
+            {},
+            64,
+        ),
+    ],
+    ids=["asked for", "wide mask", "mask chosen by the source"],
+)
+def test_source_that_needs_no_adapting_gives_no_warning(source, options, warp_size):
+    assert unigpu.device(WIDE).compile(source, **options).warp_size == warp_size
+
+
+def test_a_late_instance_keeps_the_modules_warp_size():
+    device = unigpu.device(WIDE)
+    source = "template <class T> __global__ void k(T* p) { *p = __shfl_sync(MASK, *p, 0); }"
+    with pytest.warns(unigpu.PortabilityWarning):
+        evident = device.compile(source, defines={"MASK": "0xffffffff"})
+    assert (evident.warp_size, evident["k<int>"].name) == (32, "k<int>")
+    hidden = device.compile(source, defines={"MASK": "~T(0)"})
+    with pytest.raises(unigpu.CompileError, match="warp_size=32"):
+        hidden["k<unsigned>"]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ('asm("mov.u32 %0, %%laneid;" : "=r"(*(int*)p));', "Inline PTX"),
+        ('asm volatile("ex2.approx.f32 %0, %1;" : "=f"(p[0]) : "f"(p[1]));', "Inline PTX"),
+        ("*p = tex2D<float>(cudaTextureObject_t(), 0.f, 0.f);", "Textures"),
+        ("nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> f;", "Tensor cores"),
+        ("k<<<1, 1>>>(p);", "launch the kernels from Python"),
+    ],
+)
+def test_what_a_backend_cannot_do_is_named(body, message):
+    with pytest.raises(unigpu.CompileError, match=rf"(?s)<source>:2.*{message}"):
+        unigpu.compile(f"__global__ void k(float* p) {{\n{body}\n}}", target="cpu")
+
+
+def test_nvidia_is_not_told_that_it_lacks_inline_ptx(nvrtc):
+    with pytest.raises(unigpu.CompileError, match="undeclared") as caught:
+        unigpu.compile('__global__ void k() { asm("" :: "r"(undeclared)); }', target=nvrtc)
+    assert "Inline PTX" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("target", "error", "message"),
+    [
+        ("cuda", ValueError, "cuda:sm_90"),
+        ("cuda:gfx90a", ValueError, "cuda:sm_90"),
+        ("cuda:sm_20", unigpu.CompileError, "cuda12"),
+        ("cuda:sm_990", unigpu.CompileError, "newer NVRTC"),
+        ("cuda:sm_80a", unigpu.CompileError, "sm_80a"),
+        ("hip:sm_90", ValueError, "hip:gfx90a"),
+    ],
+)
+def test_an_unknown_target_is_explained(nvrtc, target, error, message):
+    with pytest.raises(error, match=message):
+        unigpu.compile("", target=target)
