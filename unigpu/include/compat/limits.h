@@ -1,6 +1,11 @@
 // The limits of the integer types.
 #pragma once
 
+#if defined(UNIGPU_CUDA)
+// NVIDIA's C++ library defines the same limits in other words, and would draw a warning for each.
+#pragma nv_diag_suppress 47
+#endif
+
 #define CHAR_BIT 8
 #define SCHAR_MAX 127
 #define SCHAR_MIN (-SCHAR_MAX - 1)

@@ -1,6 +1,8 @@
 // The part of <stdint.h> that the portability header lacks.
 #pragma once
 
+#include <limits.h>
+
 typedef int8_t int_least8_t;
 typedef int16_t int_least16_t;
 typedef int32_t int_least32_t;

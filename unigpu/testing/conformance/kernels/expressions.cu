@@ -14,15 +14,14 @@ __device__ inline long long widen(Integer result) {
   *results = widen(__VA_ARGS__); \
   results += count;
 
-#define KERNEL(name, Operand, rows)                                                  \
-  extern "C" __global__ void name(const void* data, long long* results, int count) { \
-    int i = blockIdx.x * blockDim.x + threadIdx.x;                                   \
-    if (i >= count) return;                                                          \
-    const Operand* operands = static_cast<const Operand*>(data) + i;                 \
-    Operand x = operands[0], y = operands[count], z = operands[2 * count];           \
-    (void)y, (void)z;                                                                \
-    results += i;                                                                    \
-    rows                                                                             \
+#define KERNEL(name, Operand, rows)                                                         \
+  extern "C" __global__ void name(const void* data, long long* results, int count) {        \
+    int i = blockIdx.x * blockDim.x + threadIdx.x;                                          \
+    if (i >= count) return;                                                                 \
+    const Operand* operands = static_cast<const Operand*>(data) + i;                        \
+    [[maybe_unused]] Operand x = operands[0], y = operands[count], z = operands[2 * count]; \
+    results += i;                                                                           \
+    rows                                                                                    \
   }
 
 KERNELS
