@@ -71,6 +71,68 @@ uint32_t permute_backward(unsigned site, unsigned byte_address, uint32_t value) 
   return read_lane(site, value, byte_address / 4);
 }
 
+unsigned source_in_quad(unsigned lane, unsigned selectors) {
+  return (lane & ~3) + (selectors >> 2 * (lane & 3) & 3);
+}
+
+uint32_t swizzle(unsigned site, uint32_t value, unsigned pattern) {
+  const unsigned lane = block().lane_id();
+  if (pattern >> 8 == 0x80) return read_lane(site, value, source_in_quad(lane, pattern));
+  if (pattern >> 15) fail("ds_swizzle " + std::to_string(pattern) + " is not simulated");
+  const unsigned within_32 = ((lane & pattern) | pattern >> 5) ^ pattern >> 10;
+  return read_lane(site, value, (lane & 32) | (within_32 & 31));
+}
+
+// The lane that a data-parallel primitive reads, or -1. A row is 16 lanes.
+int dpp_source(int lane, unsigned control) {
+  const int row = lane & ~15, column = lane & 15, amount = control & 15;
+  if (control < 0x100) return source_in_quad(lane, control);
+  switch (control & ~15) {
+    case 0x100:
+      return column + amount < 16 ? lane + amount : -1;  // row_shl
+    case 0x110:
+      return column >= amount ? lane - amount : -1;  // row_shr
+    case 0x120:
+      return row + ((column - amount) & 15);  // row_ror
+    case 0x150:
+      return row + amount;  // row_share
+    case 0x160:
+      return lane ^ amount;  // row_xmask
+  }
+  switch (control) {
+    case 0x130:
+      return lane < 63 ? lane + 1 : -1;  // wave_shl
+    case 0x138:
+      return lane - 1;  // wave_shr
+    case 0x142:
+      return row - 1;  // row_bcast:15
+    case 0x143:
+      return lane >= 32 ? 31 : -1;  // row_bcast:31
+  }
+  fail("the DPP control " + std::to_string(control) + " is not simulated");
+}
+
+uint32_t update_dpp(unsigned site, uint32_t old, uint32_t value, unsigned control, unsigned rows,
+                    unsigned banks, unsigned missing_is_zero) {
+  const Meeting& meeting = block().meet(site, SiteKind::ordinary, value);
+  const int lane = block().lane_id(), source = dpp_source(lane, control);
+  if (!(rows >> lane / 16 & banks >> lane / 4 % 4 & 1)) return old;
+  if (source >= 0 && meeting.active_lanes >> source & 1) return meeting.offered[source];
+  return missing_is_zero ? 0 : old;
+}
+
+uint32_t permute_across_rows(unsigned site, uint32_t old, uint32_t value, uint32_t low_selectors,
+                             uint32_t high_selectors, unsigned fetch_inactive,
+                             unsigned missing_is_zero) {
+  const Meeting& meeting = block().meet(site, SiteKind::ordinary, value);
+  const unsigned lane = block().lane_id();
+  const uint64_t selectors = uint64_t{high_selectors} << 32 | low_selectors;
+  const unsigned source = ((lane & ~15) ^ 16) + (selectors >> 4 * (lane & 15) & 15);
+  if (meeting.active_lanes >> source & 1) return meeting.offered[source];
+  if (fetch_inactive) fail("reading the registers of an inactive lane is not simulated");
+  return missing_is_zero ? 0 : old;
+}
+
 // Bits
 
 uint32_t permute_bytes(uint32_t high, uint32_t low, uint32_t selectors) {
@@ -203,6 +265,9 @@ const std::map<std::string, Intrinsic>& intrinsics() {
       {"llvm.amdgcn.ballot.i32", site(ballot<uint32_t>)},
       {"llvm.amdgcn.ballot.i64", site(ballot<uint64_t>)},
       {"llvm.amdgcn.ds.bpermute", site(permute_backward)},
+      {"llvm.amdgcn.ds.swizzle", site(swizzle)},
+      {"llvm.amdgcn.update.dpp.i32", site(update_dpp)},
+      {"llvm.amdgcn.permlanex16.i32", site(permute_across_rows)},
       {"llvm.amdgcn.readlane.i32", site(read_lane<uint32_t>)},
       {"llvm.amdgcn.readlane.i64", site(read_lane<uint64_t>)},
       {"llvm.amdgcn.readfirstlane.i32", site(read_first_lane<uint32_t>)},

@@ -118,11 +118,31 @@ void translate_assembly(CallInst& call) {
   replace(call, is_identity ? call.getArgOperand(0) : nullptr);
 }
 
+// x86 would work in single precision, and so round twice.
+Value* half_fma(IRBuilder<>& builder, CallInst& call) {
+  Type* wide = call.getType()->getWithNewType(builder.getDoubleTy());
+  std::vector<Value*> arguments;
+  for (Value* value : call.args()) arguments.push_back(builder.CreateFPExt(value, wide));
+  Value* result = builder.CreateIntrinsic(wide, llvm::Intrinsic::fma, arguments);
+  return builder.CreateFPTrunc(result, call.getType());
+}
+
+// AMD's minimum and maximum put -0 below +0, and x86's do not.
+Value* extremum(IRBuilder<>& builder, CallInst& call) {
+  const bool is_minimum = call.getIntrinsicID() == llvm::Intrinsic::minnum;
+  Value *a = call.getArgOperand(0), *b = call.getArgOperand(1);
+  Value* ordered = is_minimum ? builder.CreateMinimum(a, b) : builder.CreateMaximum(a, b);
+  return builder.CreateSelect(builder.CreateFCmpOEQ(a, b), ordered, builder.Insert(call.clone()));
+}
+
 // Null if the call may stay as it is.
 Value* translate_intrinsic(CallInst& call, std::string name) {
   IRBuilder<> builder(&call);
   const auto argument = [&](unsigned i) { return call.getArgOperand(i); };
   if (name.starts_with("llvm.canonicalize.")) return argument(0);
+  if (name.starts_with("llvm.fma.") && name.ends_with("f16")) return half_fma(builder, call);
+  if (name.starts_with("llvm.minnum.") || name.starts_with("llvm.maxnum."))
+    return extremum(builder, call);
   if (name.starts_with("llvm.amdgcn.icmp.") || name.starts_with("llvm.amdgcn.fcmp.")) {
     const auto predicate = CmpInst::Predicate(cast<ConstantInt>(argument(2))->getZExtValue());
     Value* vote = builder.CreateCmp(predicate, argument(0), argument(1));
