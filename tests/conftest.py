@@ -87,7 +87,7 @@ def shared_project(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def mutations():
-    """`mutations(data)` is a strategy for `data` with a few bytes replaced, for fuzzing a reader."""
+    """`mutations(data)` is a strategy for `data` with a few bytes replaced, to fuzz a reader."""
 
     def apply(data, edits):
         changed = bytearray(data)

@@ -87,7 +87,8 @@ def test_a_warm_start_loads_no_compiler(nvrtc, cache_folder, project):
     script = f"""
         import sys, unigpu
         unigpu.compile({SOURCE!r}, target={nvrtc!r})
-        print("libnvrtc" in open("/proc/self/maps").read(), "unigpu._compiler.discovery" in sys.modules)
+        is_loaded = "libnvrtc" in open("/proc/self/maps").read()
+        print(is_loaded, "unigpu._compiler.discovery" in sys.modules)
     """
     runs = [project.script(script, UNIGPU_CACHE_DIR=str(cache_folder)) for _ in range(2)]
     assert runs == ["True True\n", "False False\n"]
@@ -134,8 +135,7 @@ def test_a_folder_that_others_can_write_to_is_refused(
     else:
         cache_folder.chmod({"group": 0o770, "others": 0o1707}[fault])
     with pytest.warns(RuntimeWarning, match="other users can write") as caught:
-        for source in (SOURCE, SOURCE, SOURCE + " "):  # noqa: PT031
-            unigpu.compile(source, target=nvrtc)
+        [unigpu.compile(source, target=nvrtc) for source in (SOURCE, SOURCE, SOURCE + " ")]
     assert (len(caught), len(compiles), len(list(cache_folder.iterdir()))) == (1, 3, 1)
 
 

@@ -30,8 +30,8 @@ def test_the_warning_points_at_the_caller_from_the_cache_too():
         (SHUFFLE, {"defines": {"MASK": "0xffffffff"}, "warp_size": 32}, 32),
         (SHUFFLE, {"defines": {"MASK": "~0ull"}}, 64),
         (
-            "#if UNIGPU_WARP_SIZE == 32\n#define MASK 0xffffffff\n#else\n#define MASK ~0ull\n#endif\n"
-            + SHUFFLE,
+            "#if UNIGPU_WARP_SIZE == 32\n#define MASK 0xffffffff\n#else\n"
+            "#define MASK ~0ull\n#endif\n" + SHUFFLE,
             {},
             64,
         ),

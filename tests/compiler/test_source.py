@@ -99,8 +99,9 @@ def test_the_compiler_finds_no_file_behind_the_caches_back(nvrtc, tmp_path, monk
     (tmp_path / "here.h").write_text("")
     monkeypatch.chdir(tmp_path)
     for target in (nvrtc, "cpu"):
-        with pytest.raises(unigpu.CompileError, match="include_dirs="):
-            unigpu.compile('#include "here.h"', target=target)
+        for source in ('#include "here.h"', '#include "given.h"'):
+            with pytest.raises(unigpu.CompileError, match="include_dirs="):
+                unigpu.compile(source, target=target, headers={"given.h": '#include "here.h"'})
 
 
 def test_a_late_instance_is_made_from_the_text_that_was_compiled(cpu, tmp_path):

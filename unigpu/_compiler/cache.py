@@ -11,7 +11,6 @@ import errno
 import os
 import re
 import stat
-
 import time
 import warnings
 from collections.abc import Iterator
@@ -154,7 +153,7 @@ def _is_private(status: os.stat_result) -> bool:
 
 def _our_files(directory: int) -> list[tuple[str, os.stat_result]]:
     files = []
-    for name in os.listdir(directory):  # noqa: PTH208  Path takes no descriptor.
+    for name in os.listdir(directory):
         if re.fullmatch(_OUR_FILE, name):
             with contextlib.suppress(FileNotFoundError):  # Another process evicted it.
                 files.append((name, os.lstat(name, dir_fd=directory)))

@@ -34,7 +34,7 @@ _EXPLANATIONS = (
     (
         r"\b(tex|surf)(1D|2D|3D|Cubemap)|(Texture|Surface)Object_t|\btexture\s*<",
         True,
-        "Textures and surfaces are not supported on this backend. Pass an array, or a unigpu::View.",
+        "Textures and surfaces are not supported on this backend. Pass an array instead.",
     ),
     (
         r"\bwmma\b|\bnvcuda\b|\bmma\.h|rocwmma|__builtin_amdgcn_mfma",

@@ -53,8 +53,10 @@ class UserIncludes:
 
         def replace(match: re.Match[str]) -> str:
             before = text[max(match.start() - 256, 0) : match.start()].rpartition("\n")[2]
-            name = _BEFORE_INCLUDE.search(before) and self._request(match[2], origin, depth)
-            return f"{match[1]}<{name}>" if name else match[0]
+            if not _BEFORE_INCLUDE.search(before):
+                return match[0]
+            # Always in angle brackets, or the compiler might look in the working directory.
+            return f"{match[1]}<{self._request(match[2], origin, depth) or match[2][1:-1]}>"
 
         return _INCLUDE.sub(replace, text)
 
@@ -103,7 +105,7 @@ class UserIncludes:
                 text = source_text.clean(self._given[found], found)
         except (OSError, ValueError) as error:
             # It matters only if the compiler really comes to include it.
-            text = f"#error {ascii(str(error))}"
+            text = f"#error {str(error)!a}"
         rewritten = self.rewrite(text, found, depth)
         self._headers[self._names[found]] = f"{source_text.line_directive(str(found))}{rewritten}\n"
 

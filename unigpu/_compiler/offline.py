@@ -61,7 +61,7 @@ def link(binaries: Iterable[Binary]) -> Binary:
     """
     from unigpu._compiler.diagnostics import explain
 
-    parts = [binaries] if isinstance(binaries, Binary) else list(binaries)
+    parts = list(binaries)
     _require_linkable(parts)
     target = parts[0].target
     compiler = compiler_for(target)

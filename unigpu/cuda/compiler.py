@@ -38,8 +38,8 @@ class CudaCompiler:
         self._capability = int(match[1])
 
     def identity(self) -> str:
-        files = [*compiler_files.find_headers(), compiler_files.find_library("nvrtc"), __file__]
-        return "\n".join([self._architecture, *map(file_identity, files)])
+        files = [*compiler_files.find_headers(), compiler_files.find_library("nvrtc")]
+        return "\n".join([self._architecture, *map(file_identity, files), file_identity(__file__)])
 
     def cuda_header_folders(self) -> Sequence[str]:
         return [str(folder) for folder in compiler_files.find_headers()]
@@ -52,7 +52,6 @@ class CudaCompiler:
             f"--std=c++{request.standard}",
             "--device-as-default-execution-space",
             "--device-int128",
-            "--no-source-include",  # A file found that way would be missing from the cache key.
             *(f"--include-path={folder}" for folder in self.cuda_header_folders()),
             *["--use_fast_math"] * request.fast_math,
             *["--generate-line-info"] * request.line_info,
@@ -61,6 +60,8 @@ class CudaCompiler:
         ]
         result = RuntimeCompiler(library, "nvrtc").compile(
             request.source,
+            # NVRTC searches the program's folder, and the cache would not know of what it found.
+            name="/nonexistent/unigpu_program.cu",
             headers=request.headers,
             options=options,
             names={name: name for name in request.kernels + request.expressions},

@@ -74,6 +74,7 @@ class HipCompiler:
             names |= {name: f"&unigpu_name_of<{name}>" for name in request.expressions}
         result = RuntimeCompiler(libraries.load("hiprtc").symbols, "hiprtc").compile(
             request.source + _epilogue(request),
+            name="unigpu_program.cu",
             headers=headers,
             options=options,
             names=names,
