@@ -104,6 +104,10 @@ int dpp_source(int lane, unsigned control) {
       return lane < 63 ? lane + 1 : -1;  // wave_shl
     case 0x138:
       return lane - 1;  // wave_shr
+    case 0x140:
+      return lane ^ 15;  // row_mirror
+    case 0x141:
+      return lane ^ 7;  // row_half_mirror
     case 0x142:
       return row - 1;  // row_bcast:15
     case 0x143:
