@@ -1,0 +1,86 @@
+"""Defining operators, which needs no device."""
+
+import dataclasses
+import pickle
+
+import numpy as np
+import pytest
+
+import unigpu
+
+VALID = {"lhs": np.int32, "identity": 0, "apply": "lhs += rhs;"}
+
+
+def test_a_built_in_is_one_object_with_a_name_and_an_identity():
+    op = unigpu.reduction("and", np.uint64)
+    assert op is unigpu.reduction("and", "u8", rhs=np.uint64)
+    assert (op.name, op.lhs, op.rhs, op.identity) == ("and_uint64", "u8", "u8", 2**64 - 1)
+    mixed = unigpu.reduction("min", np.float64, rhs=np.float32)
+    assert (mixed.name, mixed.identity) == ("min_float64_float32", np.inf)
+    assert mixed.id != op.id
+
+
+@pytest.mark.parametrize(
+    ("arguments", "rhs", "error", "message"),
+    [
+        (("mean", "f4"), None, ValueError, "'mean'; try sum"),
+        (("xor", "f4"), None, TypeError, "no meaning for float32"),
+        (("diff", bool), None, TypeError, "no meaning for bool"),
+        (("sum", "i4"), "f4", TypeError, "cannot be stored in int32"),
+        (("sum", "f8"), "c8", TypeError, "cannot be stored in float64"),
+        (("sum", ">f4"), None, TypeError, "byte order"),
+        (("sum", "M8[s]"), None, TypeError, "do not support dtype datetime64"),
+        (("sum", None), None, TypeError, "not None"),
+    ],
+)
+def test_a_meaningless_built_in_is_refused(arguments, rhs, error, message):
+    with pytest.raises(error, match=message):
+        unigpu.reduction(*arguments, rhs=rhs)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"name": "two words"}, ValueError, "C\\+\\+ identifier"),
+        ({"rhs": np.int8}, TypeError, "fold= must be given"),
+        ({"apply": " "}, ValueError, "apply is empty"),
+        ({"fold": np.add}, TypeError, "fold must be C\\+\\+ text"),
+        ({"identity": 0.5}, TypeError, "identity must be an integer"),
+        ({"identity": 2**31}, OverflowError, "out of range for int32"),
+        ({"lhs": "f4", "identity": None}, TypeError, "identity must be a value"),
+        ({"lhs": "f4,f4", "identity": (1, 2, 3)}, TypeError, "no value of"),
+        ({"lhs": [("a b", "f4")]}, TypeError, "field name 'a b'"),
+        ({"lhs": ("f4", 3)}, TypeError, "make it a field"),
+        ({"data": {"table": np.zeros(1000)}}, ValueError, "8000 bytes; the limit is 2048"),
+        ({"data": {"label": "text"}}, TypeError, "do not support dtype"),
+    ],
+)
+def test_a_faulty_operator_is_refused(change, error, message):
+    with pytest.raises(error, match=message):
+        unigpu.ReductionOp(**{"name": "faulty"} | VALID | change)
+
+
+def test_an_operator_can_be_sent_to_another_process():
+    op = unigpu.ReductionOp("shifted", **VALID | {"apply": "lhs += data.by;"}, data={"by": 7})
+    device = unigpu.device("cpu")
+    values = device.zeros(3, np.int32)
+    pickle.loads(pickle.dumps(op)).apply(values, 0)
+    assert values.to_numpy().tolist() == [7, 7, 7]
+
+
+def test_operators_that_differ_in_their_data_keep_their_own():
+    device = unigpu.device("cpu")
+    values = device.zeros(2, np.int32)
+    for index, by in enumerate([[2, 3], [5, 7]]):
+        code = "lhs += data.by[0] * data.by[1];"
+        unigpu.ReductionOp("by", **VALID | {"apply": code}, data={"by": by}).apply(values[index], 0)
+    assert values.to_numpy().tolist() == [6, 35]
+
+
+def test_a_kernel_of_another_device_cannot_be_registered():
+    op = unigpu.ReductionOp("adds", **VALID)
+    desc = op.descriptor(unigpu.device("cpu"))
+    with pytest.raises(ValueError, match=r"apply_excl of adds .* a kernel of .*cpu"):
+        unigpu.register_reduction([dataclasses.replace(desc, device=unigpu.device("cpu+warp64"))])
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        desc.apply_excl = None
