@@ -16,6 +16,11 @@ settings.load_profile("repeatable")
 TOY_BACKEND = Path(__file__).with_name("toy_backend")
 
 
+def pytest_configure(config):
+    # As a plugin and not in this file, so that it covers the conformance suite too.
+    config.pluginmanager.import_plugin("live_objects")
+
+
 class Project:
     """A user's folder, in which commands run with none of this run's unigpu or pytest settings."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ import numpy as np
 
 from unigpu._runtime import layout
 from unigpu._runtime.host_memory import address_of
-from unigpu._runtime.kernel import Kernel, SharedMemoryOptIns
+from unigpu._runtime.kernel import Kernel
 from unigpu._runtime.native import new_array
 
 if TYPE_CHECKING:
@@ -33,15 +34,25 @@ class LoadedImage:
         self.device = device
         self.handle = lifetime.adopt("module", driver.load_module(image))
         unload = partial(lifetime.destroy, "module", self.handle, driver.unload_module)
-        self._lease = lifetime.lease(unload, slow=True)
-        self._opt_ins = SharedMemoryOptIns()
+        self.lease = lifetime.lease(unload, slow=True)
+        lifetime.images.add(self)
+        self._lock = threading.Lock()
+        self._shared_bytes: dict[int, int] = {}
         self._connect_lock_table()
 
     def kernel(self, name: str, symbol: str, parameters: Sequence[Parameter]) -> Kernel:
         """Raises `KeyError` if the image has no such kernel."""
         self.device._check_process()
         function = self.device._driver.get_function(self.handle, symbol)
-        return Kernel(self._lease, function, name, parameters, self._opt_ins)
+        return Kernel(self, function, name, parameters)
+
+    def allow_shared_bytes(self, function: int, nbytes: int) -> int:
+        """Returns the allowance, which never falls: two `Kernel`s can stand for one function."""
+        with self._lock:
+            if nbytes > self._shared_bytes.get(function, 0):
+                self.device._driver.allow_shared_bytes(function, nbytes)
+                self._shared_bytes[function] = nbytes
+            return self._shared_bytes[function]
 
     def variable(self, symbol: str, dtype: DTypeLike) -> Array:
         """A 1-D array over a variable. Waiting for it waits for every kernel of the image."""
@@ -54,7 +65,7 @@ class LoadedImage:
                 f"{element.itemsize} of {element}"
             )
         shape = (nbytes // element.itemsize, *element.shape)
-        return new_array(self.device, "device", self._lease, address, shape, None, element.base)
+        return new_array(self.device, "device", self.lease, address, shape, None, element.base)
 
     def _connect_lock_table(self) -> None:
         try:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 import operator
-import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from unigpu._runtime.arguments import Slot
 from unigpu._runtime.layout import as_integers
-from unigpu._runtime.native import KernelBase, Lease, PreparedLaunch, enable_vectorcall
+from unigpu._runtime.native import KernelBase, PreparedLaunch, enable_vectorcall
 
 if TYPE_CHECKING:
     from unigpu._compiler.signature import Parameter
+    from unigpu._runtime.image import LoadedImage
     from unigpu.backend import Dim3, FunctionInfo
 
 _SHARED_BYTES_WITHOUT_ASKING = 48 << 10
@@ -29,18 +29,17 @@ class Kernel(KernelBase):
 
     def __init__(
         self,
-        lease: Lease,
+        image: LoadedImage,
         function: FunctionInfo,
         name: str,
         parameters: Sequence[Parameter],
-        opt_ins: SharedMemoryOptIns,
     ) -> None:
         slots = tuple(Slot(name, i, parameter) for i, parameter in enumerate(parameters))
-        super().__init__(lease, function, slots)
+        super().__init__(image.lease, function, slots)
         self.name = name
         self._parameters = tuple(parameters)
         self._static_shared_bytes = function.static_shared_bytes
-        self._opt_ins = opt_ins
+        self._image = image
         usual = min(_SHARED_BYTES_WITHOUT_ASKING, self.device.properties.max_shared_bytes)
         self._allowed_shared_bytes = max(0, usual - function.static_shared_bytes)
 
@@ -116,21 +115,8 @@ class Kernel(KernelBase):
                 f"device's limit is {total}, of which {self._static_shared_bytes} are static"
             )
         if nbytes > self._allowed_shared_bytes:
-            with self._opt_ins.lock:
-                if nbytes > self._opt_ins.granted.get(self.handle, 0):
-                    self.device._driver.allow_shared_bytes(self.handle, nbytes)
-                    self._opt_ins.granted[self.handle] = nbytes
-                self._allowed_shared_bytes = self._opt_ins.granted[self.handle]
+            self._allowed_shared_bytes = self._image.allow_shared_bytes(self.handle, nbytes)
         return nbytes
-
-
-class SharedMemoryOptIns:
-    """What each function of an image may ask for. Two `Kernel`s can stand for one function, and
-    neither may lower what the other was granted."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.granted: dict[int, int] = {}
 
 
 enable_vectorcall(Kernel)

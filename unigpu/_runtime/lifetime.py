@@ -11,6 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeVar
+from weakref import WeakSet
 
 from unigpu._runtime.native import Lease, Resource, keep_forever, stop_releasing
 from unigpu._runtime.timeline import Marker, Timeline
@@ -18,6 +19,7 @@ from unigpu.backend.errors import DeviceLostError, Error, KernelError
 
 if TYPE_CHECKING:
     from unigpu._runtime.device import Device
+    from unigpu._runtime.image import LoadedImage
 
 T = TypeVar("T")
 
@@ -34,6 +36,8 @@ class Lifetime:
     def __init__(self, device: Device) -> None:
         self.live: set[tuple[str, int]] = set()
         """The sort and handle of each object that the driver made and has not yet destroyed."""
+        self.images: WeakSet[LoadedImage] = WeakSet()
+        """The modules that the program still refers to."""
         self.timelines: set[Timeline] = set()
         self.ended: deque[Timeline] = deque()
         """Those of closed streams that may still have work."""
