@@ -11,14 +11,26 @@
 #define __HIP_DEVICE_COMPILE__ 1
 #endif
 
-#if defined(UNIGPU_HIP)
-// Source that is written for both vendors must take its AMD branches here.
+// Source that is written for both vendors must take the branches of exactly one. The cpu backend
+// passes for AMD when it has 64 lanes.
+#if defined(UNIGPU_HIP) || UNIGPU_NATIVE_WARP_SIZE == 64
+#define __HIP_PLATFORM_AMD__ 1
 #undef __CUDACC__
+#undef __CUDACC_VER_MAJOR__
+#undef __CUDACC_VER_MINOR__
 #undef __CUDA_ARCH__
-#define HIP_VERSION (HIP_VERSION_MAJOR * 10000000 + HIP_VERSION_MINOR * 100000 + HIP_VERSION_PATCH)
-#elif defined(UNIGPU_CUDA)
+#undef CUDA_VERSION
+#undef CUDART_VERSION
+#else
 #define __HIP_PLATFORM_NVIDIA__ 1
 #endif
+
+#ifndef HIP_VERSION_MAJOR
+#define HIP_VERSION_MAJOR 6
+#define HIP_VERSION_MINOR 3
+#define HIP_VERSION_PATCH 0
+#endif
+#define HIP_VERSION (HIP_VERSION_MAJOR * 10000000 + HIP_VERSION_MINOR * 100000 + HIP_VERSION_PATCH)
 
 #ifndef __AMDGCN_WAVEFRONT_SIZE
 #define __AMDGCN_WAVEFRONT_SIZE UNIGPU_WARP_SIZE

@@ -4,6 +4,8 @@
 // CUDA source hides device code behind these, and would lose it without a word if they were unset.
 // 700 is the last architecture whose fast paths need neither PTX nor tensor cores as a rule.
 #define __CUDACC__ 1
+#define __CUDACC_VER_MAJOR__ 12
+#define __CUDACC_VER_MINOR__ 0
 #ifndef __CUDA_ARCH__
 #define __CUDA_ARCH__ 700
 #endif

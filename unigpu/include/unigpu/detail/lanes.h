@@ -96,5 +96,9 @@ UNIGPU_LANES_UPDATE(^=)
 using Lanes = mask_t;
 #endif
 
+// What a function returns that was given a `Mask`. HIP's sets of lanes have 64 bits on any warp.
+template <class Mask>
+using lanes_t = conditional_t<UNIGPU_WARP_SIZE == 32 && sizeof(Mask) == 8, uint64_t, Lanes>;
+
 }  // namespace detail
 }  // namespace unigpu

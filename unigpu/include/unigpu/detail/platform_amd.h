@@ -226,24 +226,25 @@ __device__ __forceinline__ void sync_warp(mask_t) {
 #define UNIGPU_ANY_MEMORY
 #endif
 
-template <Scope scope>
-constexpr int hip_scope = scope == Scope::block    ? __HIP_MEMORY_SCOPE_WORKGROUP
-                          : scope == Scope::device ? __HIP_MEMORY_SCOPE_AGENT
-                                                   : __HIP_MEMORY_SCOPE_SYSTEM;
+constexpr int hip_scope(Scope scope) {
+  return scope == Scope::block    ? __HIP_MEMORY_SCOPE_WORKGROUP
+         : scope == Scope::device ? __HIP_MEMORY_SCOPE_AGENT
+                                  : __HIP_MEMORY_SCOPE_SYSTEM;
+}
 
 template <Scope scope, class T>
 __device__ __forceinline__ T atomic_load(const T* address) {
-  return __hip_atomic_load(address, __ATOMIC_RELAXED, hip_scope<scope>);
+  return __hip_atomic_load(address, __ATOMIC_RELAXED, hip_scope(scope));
 }
 template <Scope scope, class T>
 __device__ __forceinline__ void atomic_store(T* address, T value) {
-  __hip_atomic_store(address, value, __ATOMIC_RELAXED, hip_scope<scope>);
+  __hip_atomic_store(address, value, __ATOMIC_RELAXED, hip_scope(scope));
 }
 
 template <Scope scope, class T>
 __device__ __forceinline__ T atomic_compare_exchange(T* address, T expected, T value) {
   __hip_atomic_compare_exchange_strong(address, &expected, value, __ATOMIC_RELAXED,
-                                       __ATOMIC_RELAXED, hip_scope<scope>);
+                                       __ATOMIC_RELAXED, hip_scope(scope));
   return expected;
 }
 
@@ -252,7 +253,7 @@ __device__ __forceinline__ T atomic_compare_exchange(T* address, T expected, T v
   template <Scope scope, class T>                                                             \
   __device__ __forceinline__ enable_if_t<accepts<T>::value, T> native_atomic(                 \
       Operation*, scope_tag<scope>, T* address, T value) {                                    \
-    UNIGPU_ANY_MEMORY { return builtin(address, value, __ATOMIC_RELAXED, hip_scope<scope>); } \
+    UNIGPU_ANY_MEMORY { return builtin(address, value, __ATOMIC_RELAXED, hip_scope(scope)); } \
   }
 UNIGPU_NATIVE_ATOMIC(Add, is_number, __hip_atomic_fetch_add)
 UNIGPU_NATIVE_ATOMIC(Min, is_integer, __hip_atomic_fetch_min)

@@ -3,6 +3,10 @@
 
 #define __noinline__ __attribute__((noinline))
 
+#if !defined(__clang__)
+#define __builtin_assume(condition) static_cast<void>(0)
+#endif
+
 #define INFINITY (__builtin_inff())
 #define NAN (__builtin_nanf(""))
 

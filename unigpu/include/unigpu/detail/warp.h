@@ -87,8 +87,8 @@ UNIGPU_MASKLESS_SHUFFLE(__shfl_down, lane_down)
 UNIGPU_MASKLESS_SHUFFLE(__shfl_xor, lane_xor)
 #undef UNIGPU_MASKLESS_SHUFFLE
 
-__device__ __forceinline__ unigpu::detail::Lanes __ballot(int vote,
-                                                          unigpu::detail::Site site = {}) {
+__device__ __forceinline__
+    unigpu::detail::lanes_t<uint64_t> __ballot(int vote, unigpu::detail::Site site = {}) {
   using namespace unigpu::detail;
   return Lanes(ballot(active_lanes(site), vote));
 }
@@ -101,4 +101,11 @@ __device__ __forceinline__ int __all(int vote, unigpu::detail::Site site = {}) {
 
 #if !defined(UNIGPU_CUDA)
 #include <unigpu/detail/warp_sync.h>
+#else
+// HIP's form of the ballot, whose result may be shifted by 32.
+template <class Mask>
+__device__ __forceinline__ unigpu::detail::enable_if_t<sizeof(Mask) == 8, uint64_t> __ballot_sync(
+    Mask mask, int vote) {
+  return __ballot_sync(unsigned(mask), vote);
+}
 #endif

@@ -24,7 +24,7 @@ UNIGPU_SHUFFLE(__shfl_xor_sync, lane_xor)
 #undef UNIGPU_SHUFFLE
 
 template <class Mask>
-__device__ __forceinline__ unigpu::detail::Lanes __ballot_sync(Mask mask, int vote) {
+__device__ __forceinline__ unigpu::detail::lanes_t<Mask> __ballot_sync(Mask mask, int vote) {
   using namespace unigpu::detail;
   return Lanes(ballot(checked_mask(mask), vote));
 }
@@ -42,13 +42,13 @@ __device__ __forceinline__ int __uni_sync(Mask mask, int vote) {
 }
 
 template <class Mask, class T>
-__device__ __forceinline__ unigpu::detail::Lanes __match_any_sync(Mask mask, T value) {
+__device__ __forceinline__ unigpu::detail::lanes_t<Mask> __match_any_sync(Mask mask, T value) {
   using namespace unigpu::detail;
   return Lanes(match_bits(checked_mask(mask), bit_cast<bits_t<T>>(value)));
 }
 template <class Mask, class T>
-__device__ __forceinline__ unigpu::detail::Lanes __match_all_sync(Mask mask, T value,
-                                                                  int* all_equal) {
+__device__ __forceinline__ unigpu::detail::lanes_t<Mask> __match_all_sync(Mask mask, T value,
+                                                                          int* all_equal) {
   using namespace unigpu::detail;
   *all_equal = __match_any_sync(mask, value) == __ballot_sync(mask, 1);
   return Lanes(*all_equal ? mask_t(mask) : 0);

@@ -39,7 +39,7 @@
 #include <cuComplex.h>
 
 // CUDA source keeps device code behind such tests.
-#if !defined(__CUDACC__) || __CUDA_ARCH__ < 530
+#if !defined(__CUDACC__) || __CUDA_ARCH__ < 530 || CUDA_VERSION < 9000 || CUDART_VERSION < 9000
 #error "CUDA's device code would be skipped"
 #endif
 
@@ -56,6 +56,9 @@
 
 #if !defined(__HIPCC__) || !__HIP_DEVICE_COMPILE__
 #error "HIP's device code would be skipped"
+#endif
+#if defined(__HIP_PLATFORM_AMD__) + defined(__HIP_PLATFORM_NVIDIA__) != 1
+#error "exactly one of HIP's platforms must be named"
 #endif
 #if defined(UNIGPU_CUDA) + defined(UNIGPU_HIP) + defined(UNIGPU_CPU) != 1
 #error "exactly one backend must be named"
@@ -84,6 +87,7 @@ struct __align__(16) Padded {
   double value;
 };
 static_assert(offsetof(Padded, value) == 8 && alignof(Padded) == 16, "");
+static_assert(sizeof(__ballot(1)) == 8 && sizeof(__ballot_sync(~0ull, 1)) == 8, "");
 static_assert(warpSize == UNIGPU_WARP_SIZE, "");
 static_assert(numeric_limits<int8_t>::min() == INT8_MIN && numeric_limits<bool>::max(), "");
 static_assert(numeric_limits<int64_t>::lowest() == LLONG_MIN, "");
