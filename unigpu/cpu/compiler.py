@@ -41,7 +41,7 @@ class CpuCompiler:
     def compile(self, request: CompileRequest) -> CompileResult:
         tools = toolchain.find()
         records = _name_records(request)
-        is_instrumented = False
+        is_instrumented = flags.is_instrumented(request, self._variant)
         with _work_folder() as folder:
             source, output = folder / "source.cpp", folder / "source.o"
             _write_headers(folder / "include", request.headers)

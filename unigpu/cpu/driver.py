@@ -69,10 +69,10 @@ class CpuDriver:
         # Linux may promise more than it has, and end the process when the pages are touched.
         if nbytes >= 64 << 20 and nbytes > (available := host.memory_bytes()[0]):
             raise OutOfMemoryError(f"cpu: {nbytes} bytes were asked for, and {available} are free")
-        return engine.fetch("allocate", nbytes, _KINDS.index(kind))[0]
+        return engine.fetch("allocate", nbytes, _KINDS.index(kind), self._variant.check)[0]
 
     def free(self, address: int, kind: MemoryKind) -> None:
-        engine.fetch("free", address)
+        engine.call("free", address)
 
     def pointer_info(self, address: int) -> PointerInfo | None:
         (number,) = engine.fetch("kind_at", address)
@@ -127,7 +127,11 @@ class CpuDriver:
             manifest.thread_index,
             manifest.dynamic_shared,
         )
-        handle, base = engine.fetch("load_module", code, len(code), layout, count=2)
+        private = manifest.private_thread_locals
+        extents = engine.words(*itertools.chain(*private))
+        handle, base = engine.fetch(
+            "load_module", code, len(code), layout, extents, len(private), count=2
+        )
         self._modules[handle] = _Module(base, manifest, {})
         return handle
 
@@ -205,3 +209,25 @@ class CpuDriver:
         if handle not in self._modules:
             raise DriverError("cpu", "module lookup", engine.INVALID_VALUE, "an invalid handle")
         return self._modules[handle]
+
+
+class CheckingDriver(CpuDriver):
+    """The device `cpu+check`, which is told what the program does between launches."""
+
+    def note_borrowed(self, address: int, nbytes: int) -> None:
+        engine.call("note_borrowed", address, nbytes)
+
+    def note_returned(self, address: int, nbytes: int) -> None:
+        engine.call("note_returned", address, nbytes)
+
+    def note_host_view(self, address: int, nbytes: int) -> None:
+        engine.call("note_host_view", address, nbytes)
+
+    def note_stream_waited(self, stream: int) -> None:
+        engine.call("note_stream_waited", stream or self._handle)
+
+    def note_event_waited(self, event: int) -> None:
+        engine.call("note_event_waited", event)
+
+    def check_unordered_export(self, address: int, nbytes: int) -> None:
+        engine.call("check_export", address, nbytes)

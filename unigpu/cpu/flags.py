@@ -30,7 +30,43 @@ _CLANG = (
     "-fno-strict-float-cast-overflow -fno-color-diagnostics -Wno-unused-command-line-argument "
     "-Wno-pass-failed -Wno-keyword-macro"
 )
+
+# Memory accesses call native/hooks.hpp.
+_INSTRUMENT = "-D__UNIGPU_CPU_INSTRUMENTED__ -fsanitize=thread -fno-plt -fno-optimize-sibling-calls"
+_INSTRUMENT_GCC = (
+    "--param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0 -Wno-tsan"
+)
+_INSTRUMENT_CLANG = (
+    "-mllvm -tsan-distinguish-volatile -fno-sanitize-thread-func-entry-exit "
+    "-mllvm -tsan-instrument-read-before-write"
+)
+_CHECK = "-O1 -fsanitize=alignment,bounds -fno-builtin-memcpy -fno-builtin-memset"
+# An access must not be moved to where the source does not make it. A copy of a struct that is
+# passed or returned by value is seen only if the call is inlined.
+_CHECK_GCC = "-fno-tree-loop-im -fno-tree-loop-optimize -fno-ssa-phiopt -finline-functions"
+# Calls that were merged would lose their lines.
+_CHECK_CLANG = (
+    "-fno-sanitize=local-bounds -mllvm -simplifycfg-sink-common=false "
+    "-mllvm -simplifycfg-hoist-common=false -mllvm -enable-tail-merge=false"
+)
+
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_VOLATILE_DATA = re.compile(r"\bvolatile\b(?!\s*\()")
 _LATE_ALIGNAS = re.compile(r"\b__shared__\s+alignas\b")
+
+
+def is_instrumented(request: CompileRequest, variant: Variant) -> bool:
+    """Threads that talk through volatile data must take turns at each access to it.
+
+    All parts of a linked image must be alike, so relocatable code cannot have that.
+    """
+    if variant.check or request.relocatable:
+        return variant.check
+    texts = [text for name, text in request.headers.items() if not name.startswith("unigpu/")]
+    return any(
+        "volatile" in text and _VOLATILE_DATA.search(_COMMENT.sub(" ", text))
+        for text in (request.source, *texts)
+    )
 
 
 def compile_flags(request: CompileRequest, variant: Variant, *, is_clang: bool) -> list[str]:
@@ -42,12 +78,16 @@ def compile_flags(request: CompileRequest, variant: Variant, *, is_clang: bool) 
         *_COMMON.split(),
         *(_CLANG if is_clang else _GCC).split(),
     ]
+    if is_instrumented(request, variant):
+        flags += f"-O2 {_INSTRUMENT} {_INSTRUMENT_CLANG if is_clang else _INSTRUMENT_GCC}".split()
+    if variant.check:
+        flags += f"{_CHECK} {_CHECK_CLANG if is_clang else _CHECK_GCC}".split()
     if not any(option.startswith(("-march=", "-mcpu=")) for option in request.options):
         flags.append("-march=native" if host.machine() == "x86_64" else "-mcpu=native")
     if request.fast_math:
         # Like the vendors' fast maths, and unlike -ffast-math, this keeps NaN and infinity.
         flags.append("-freciprocal-math")
-    if request.line_info:
+    if request.line_info or variant.check:
         flags += ["-gdwarf-4", "-g1"]
     if request.relocatable:
         flags.append("-D__UNIGPU_CPU_RELOCATABLE__")

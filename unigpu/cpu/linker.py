@@ -8,13 +8,18 @@ from unigpu.backend import elf
 from unigpu.backend.elf import Elf, Symbol
 from unigpu.backend.errors import CompileError
 from unigpu.cpu import engine, host, packing
+from unigpu.cpu.objects import ObjectFile, is_private
 from unigpu.cpu.packing import KernelEntry, Manifest
-from unigpu.cpu.objects import ObjectFile
 from unigpu.cpu.toolchain import Toolchain
 from unigpu.cpu.variant import MAX_SHARED_BYTES, Variant
 
 _DYNAMIC_SHARED = "__unigpu_dynamic_shared"
 _SHARED_MARGIN_BYTES = 8 << 10
+# The checker must see these: the C library's, then the forms of new and delete.
+_WRAPPED = (
+    *("memcpy", "memmove", "memset", "malloc", "free"),
+    *("_Znwm", "_Znam", "_ZdlPv", "_ZdaPv", "_ZdlPvm", "_ZdaPvm"),
+)
 
 
 def describe(code: ObjectFile, variant: Variant, *, is_instrumented: bool) -> Manifest:
@@ -38,11 +43,13 @@ def make_loadable(
     inputs = [str(path)]
     if variant.check:
         path.write_bytes(code.with_shared_margins(_SHARED_MARGIN_BYTES))
-    if names := code.dynamic_shared_names():
+    if (names := code.dynamic_shared_names()) or variant.check:
         aliases = path.with_name("shared.s")
         aliases.write_text(_dynamic_shared_assembly(names), encoding="utf-8")
-        inputs.append(str(aliases))
+        inputs.insert(0, str(aliases))
     flags = ["-shared", "-Wl,-z,defs,-z,noexecstack,-Bsymbolic,--as-needed"]
+    if variant.check:
+        flags += [f"-Wl,--wrap={name}" for name in _WRAPPED]
     if not tools.is_clang:
         flags.append("-fno-use-linker-plugin")
     undefined = [symbol.name for symbol in code.undefined()]
@@ -58,12 +65,20 @@ def make_loadable(
 
 
 def _dynamic_shared_assembly(names: list[str]) -> str:
-    """Gives every `extern __shared__` array the one address."""
-    lines = ['.section .tbss.dynamic,"awT",%nobits', ".balign 1024"]
+    """Gives every `extern __shared__` array the one address.
+
+    The margins also lie before the first static array, since this file is linked first.
+    """
+    nbytes = (MAX_SHARED_BYTES if names else 0) + _SHARED_MARGIN_BYTES
+    lines = [
+        '.section .tbss.dynamic,"awT",%nobits',
+        ".balign 1024",
+        f".zero {_SHARED_MARGIN_BYTES}",
+    ]
     for name in (*names, _DYNAMIC_SHARED):
         lines += [f'.globl "{name}"', f'.hidden "{name}"', f'.type "{name}",%tls_object']
         lines.append(f'"{name}":')
-    return "\n".join([*lines, f".zero {MAX_SHARED_BYTES + _SHARED_MARGIN_BYTES}", ""])
+    return "\n".join([*lines, f".zero {nbytes}", ""])
 
 
 def _locate(library: Elf, code: ObjectFile, manifest: Manifest) -> Manifest:
@@ -103,4 +118,10 @@ def _locate(library: Elf, code: ObjectFile, manifest: Manifest) -> Manifest:
         },
         thread_index=offset("threadIdx"),
         dynamic_shared=offset(_DYNAMIC_SHARED),
+        private_thread_locals=tuple(
+            (symbol.value, symbol.size)
+            for symbols in by_name.values()
+            for symbol in symbols
+            if symbol.type == elf.SYMBOL_THREAD_LOCAL and is_private(symbol)
+        ),
     )

@@ -16,7 +16,12 @@ _SECTION_RELOCATIONS = 4
 _SYMBOL_SECTION = 3
 _PROTECTED = 3
 _WRITABLE = 1
-_INDEX_VARIABLES = ("threadIdx", "blockIdx", "blockDim", "gridDim")
+_INDEX_VARIABLES = {
+    prefix + name
+    for name in ("threadIdx", "blockIdx", "blockDim", "gridDim")
+    for prefix in ("", f"_ZL{len(name)}")
+}
+_PRIVATE_PREFIXES = ("_ZN6unigpu6detail3cpu", "_ZGV", "__tls_guard", "_TLS_MODULE_BASE_")
 
 
 class Kernel(NamedTuple):
@@ -26,9 +31,11 @@ class Kernel(NamedTuple):
     uses_dynamic_shared: bool
 
 
-def _is_ours(name: str) -> bool:
-    """Whether a thread-local variable is the prelude's, and so not shared memory."""
-    return name.endswith(_INDEX_VARIABLES) or name.startswith("_ZN6unigpu6detail3cpu")
+def is_private(symbol: Symbol) -> bool:
+    """Whether a thread-local variable is the prelude's or the compiler's, not shared memory."""
+    return symbol.name.partition(".")[0] in _INDEX_VARIABLES or symbol.name.startswith(
+        _PRIVATE_PREFIXES
+    )
 
 
 class ObjectFile:
@@ -149,7 +156,5 @@ class ObjectFile:
         return {
             symbol
             for symbol in reached
-            if symbol.type == elf.SYMBOL_THREAD_LOCAL
-            and not _is_ours(symbol.name)
-            and symbol.name != "_TLS_MODULE_BASE_"
+            if symbol.type == elf.SYMBOL_THREAD_LOCAL and not is_private(symbol)
         }

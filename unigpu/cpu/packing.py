@@ -43,6 +43,8 @@ class Manifest(NamedTuple):
     variables: dict[str, tuple[int, int]]
     thread_index: int = 0
     dynamic_shared: int = 0
+    private_thread_locals: Extents = ()
+    """Those that are not shared memory."""
 
 
 def pack(code: bytes, manifest: Manifest) -> bytes:
@@ -67,6 +69,7 @@ def unpack(image: bytes) -> tuple[bytes, Manifest]:
         manifest = Manifest(*json.loads(body[code_size:]))
         return body[:code_size], manifest._replace(
             features=tuple(manifest.features),
+            private_thread_locals=_extents(manifest.private_thread_locals),
             kernels={
                 symbol: row and KernelEntry(row[0], _extents(row[1]), _extents(row[2]), row[3])
                 for symbol, row in manifest.kernels.items()

@@ -41,9 +41,9 @@ class CpuBackend:
         return CpuCompiler(Variant.from_options(options))
 
     def open(self, index: int, options: frozenset[str]) -> Driver:
-        from unigpu.cpu.driver import CpuDriver
+        from unigpu.cpu.driver import CheckingDriver, CpuDriver
 
         if index != 0:
             raise UnavailableError(f"the cpu backend has one device, so cpu:{index} does not exist")
         variant = Variant.from_options(options)
-        return CpuDriver(variant)
+        return CheckingDriver(variant) if variant.check else CpuDriver(variant)

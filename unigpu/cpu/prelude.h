@@ -2,7 +2,6 @@
 // variables, and the primitives on which the portability header builds the device API.
 //
 // The compiler defines UNIGPU_NATIVE_WARP_SIZE, and these where they apply:
-//   __UNIGPU_CPU_CHECK__          for cpu+check;
 //   __UNIGPU_CPU_INSTRUMENTED__   when memory accesses call the engine;
 //   __UNIGPU_CPU_RELOCATABLE__    when the image will be linked with others;
 //   __UNIGPU_CPU_LATE_ALIGNAS__   when the source writes `__shared__ alignas(...)`.

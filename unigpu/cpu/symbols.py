@@ -44,7 +44,8 @@ def source_line(code: bytes, offset: int) -> str | None:
     lines = [match for frame in frames if (match := _LINE.fullmatch(frame))]
     line = next((match for match in lines if not _OWN_FILE.search(match[1])), None)
     line = line or next(iter(lines), None)
-    return line and f"{line[1].removeprefix('./')}:{line[2]}"
+    # The tool puts a folder even before a name such as "<source>".
+    return line and f"{re.sub(r'^.*/(?=<)', '', line[1])}:{line[2]}"
 
 
 def demangle_marked(message: str) -> str:

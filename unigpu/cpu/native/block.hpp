@@ -112,6 +112,9 @@ class Block {
     return request.result;
   }
 
+  // True for one call in many.
+  bool is_time_to_yield() { return ++polls_ % 64 == 0; }
+
   void yield(unsigned thread, unsigned nanoseconds) {
     begin_wait(thread, 0);
     warp_of(thread).yielded |= lane_bit(lane_of(thread));
@@ -383,7 +386,7 @@ class Block {
   unsigned ready_head_ = 0, ready_count_, yielded_count_, at_barrier_, in_favour_;
   uint16_t ready_[kMaxThreads], yielded_[kMaxThreads], barrier_queue_[kMaxThreads];
   Votes votes_;
-  unsigned sleep_ns_;
+  unsigned sleep_ns_, polls_ = 0;
   uint64_t idle_rounds_, idle_since_ns_;
 
   Warp warps_[kMaxThreads / 32];

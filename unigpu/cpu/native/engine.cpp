@@ -4,9 +4,8 @@
 // a stale one is an error and not a crash.
 #include <unordered_map>
 
-#include "launch.hpp"
-#include "memory.hpp"
-#include "primitives.hpp"
+#include "checked_work.hpp"
+#include "hooks.hpp"
 #include "streams.hpp"
 
 namespace unigpu::detail::cpu {
@@ -24,6 +23,7 @@ struct Event {
 struct Engine {
   Scheduler scheduler;
   Memory memory;
+  Checker checker{memory};
 
   // Guarded by the scheduler's mutex.
   uint64_t last_handle = 2;  // DLPack and CUDA give 0, 1 and 2 meanings of their own.
@@ -64,25 +64,32 @@ Engine& engine = *new Engine;
 thread_local Failure last_failure;
 
 void lock_for_fork() {
+  engine.checker.turn.take();
   engine.memory.mutex.lock();
   engine.scheduler.mutex.lock();
   FaultHandlers::mutex.lock();
 }
 
-void unlock_after_fork() {
+void unlock_mutexes() {
   FaultHandlers::mutex.unlock();
   engine.scheduler.mutex.unlock();
   engine.memory.mutex.unlock();
 }
 
+void unlock_in_parent() {
+  unlock_mutexes();
+  engine.checker.turn.give();
+}
+
 void reset_in_child() {
   engine.scheduler.abandon_work();
   engine.memory.retire_shared_slabs();
-  unlock_after_fork();
+  new (&engine.checker.turn) Turn;
+  unlock_mutexes();
 }
 
 [[maybe_unused]] const int fork_handlers =
-    pthread_atfork(lock_for_fork, unlock_after_fork, reset_in_child);
+    pthread_atfork(lock_for_fork, unlock_in_parent, reset_in_child);
 
 Status status_of_exception() {
   try {
@@ -116,12 +123,31 @@ Status query(const std::vector<Marker>& markers) {
   return kOk;
 }
 
+// The kind of work that the stream's device does.
+template <class Plain, class Checked, class... Arguments>
+void enqueue_work(Lock& lock, const StreamPointer& stream, const Arguments&... arguments) {
+  Operation operation{};
+  if (stream->device->is_checked) {
+    operation.work = std::make_unique<Checked>(engine.checker, arguments...);
+  } else {
+    operation.work = std::make_unique<Plain>(arguments...);
+  }
+  engine.scheduler.enqueue(lock, stream, std::move(operation));
+}
+
+// The shadow is kept while any other range still covers the memory.
+void end_loan(const Range& range) {
+  std::unique_lock lock(engine.memory.mutex);
+  if (!engine.memory.take_back(range)) throw std::invalid_argument("no such loan");
+  if (engine.memory.range_at(range.begin).end || engine.memory.range_at(range.end - 1).end) return;
+  lock.unlock();
+  engine.checker.note_gone(range.begin, range.end - range.begin);
+}
+
 Status transfer(char* destination, const char* source, int value, size_t nbytes, uint64_t handle) {
   Lock lock = engine.lock();
   const StreamPointer stream = engine.streams.at(handle);
-  Operation operation{};
-  operation.work = std::make_unique<Transfer>(destination, source, value, nbytes);
-  engine.scheduler.enqueue(lock, stream, std::move(operation));
+  enqueue_work<Transfer, CheckedTransfer>(lock, stream, destination, source, value, nbytes);
   return kOk;
 }
 
@@ -155,6 +181,7 @@ UNIGPU_API(open, uint64_t is_checked, uint64_t* handle, uint64_t* cores) {
   const Lock lock = engine.lock();
   Device& device = engine.devices.emplace_back();
   device.is_checked = is_checked;
+  if (is_checked) engine.checker.is_in_use = true;
   *handle = engine.add_stream(device, false);
   device.default_stream = engine.streams.at(*handle);
   *cores = engine.scheduler.cores();
@@ -164,16 +191,27 @@ UNIGPU_END
 
 // Memory.
 
-UNIGPU_API(allocate, uint64_t nbytes, uint64_t kind, char** address) {
-  const std::lock_guard lock(engine.memory.mutex);
-  *address = engine.memory.allocate(nbytes, kind, 0);
+UNIGPU_API(allocate, uint64_t nbytes, uint64_t kind, uint64_t is_checked, char** address) {
+  // An overrun is seen only if it lands in no other allocation, so a larger one gets more room.
+  const size_t margin = is_checked ? round_up(std::min<size_t>(nbytes, 1 << 20), kPageBytes) : 0;
+  if (nbytes > SIZE_MAX / 2) return kOutOfMemory;
+  std::unique_lock lock(engine.memory.mutex);
+  *address = engine.memory.allocate(nbytes, kind, margin);
+  lock.unlock();
+  if (is_checked) memset(*address, kUninitialised, nbytes);
   return kOk;
 }
 UNIGPU_END
 
-UNIGPU_API(free, char* address, uint64_t* nbytes) {
-  const std::lock_guard lock(engine.memory.mutex);
-  *nbytes = engine.memory.free(address);
+UNIGPU_API(free, char* address) {
+  std::unique_lock lock(engine.memory.mutex);
+  const Allocation allocation = engine.memory.allocation_at(address);
+  lock.unlock();
+  // Checked memory shares its shadow pages with nothing.
+  engine.checker.note_gone(uintptr_t(address),
+                           round_up(allocation.nbytes, allocation.is_checked ? kPageBytes : 1));
+  lock.lock();
+  engine.memory.free(address);
   return kOk;
 }
 UNIGPU_END
@@ -186,8 +224,10 @@ UNIGPU_API(adopt, char* address, uint64_t nbytes, uint64_t kind) {
 UNIGPU_END
 
 UNIGPU_API(disown, char* address, uint64_t* nbytes) {
-  const std::lock_guard lock(engine.memory.mutex);
+  std::unique_lock lock(engine.memory.mutex);
   *nbytes = engine.memory.disown(address);
+  lock.unlock();
+  engine.checker.note_gone(uintptr_t(address), *nbytes);
   return kOk;
 }
 UNIGPU_END
@@ -332,9 +372,14 @@ UNIGPU_END
 // Modules and launches.
 
 UNIGPU_API(load_module, const char* image, uint64_t nbytes, const ModuleLayout* layout,
-           uint64_t* handle, uint64_t* base) {
+           const Extent* private_thread_locals, uint64_t count, uint64_t* handle, uint64_t* base) {
   auto module = std::make_shared<Module>(std::make_shared<std::string>(image, nbytes), *layout);
+  module->private_thread_locals.assign(private_thread_locals, private_thread_locals + count);
   *base = module->base;
+  {
+    const std::lock_guard lock(engine.memory.mutex);
+    engine.memory.lend({module->base, module->base + module->size});
+  }
   const Lock lock = engine.lock();
   *handle = ++engine.last_handle;
   engine.modules[*handle] = std::move(module);
@@ -343,11 +388,12 @@ UNIGPU_API(load_module, const char* image, uint64_t nbytes, const ModuleLayout* 
 UNIGPU_END
 
 UNIGPU_API(unload_module, uint64_t handle) {
-  std::shared_ptr<Module> module;  // Outlives the lock, since unloading takes the loader's own.
-  const Lock lock = engine.lock();
-  module = engine.modules.at(handle);
+  Lock lock = engine.lock();
+  const std::shared_ptr<Module> module = engine.modules.at(handle);
   engine.modules.erase(handle);
   for (const Function& function : module->functions) engine.functions.erase(function.handle);
+  lock.unlock();
+  end_loan({module->base, module->base + module->size});
   return kOk;
 }
 UNIGPU_END
@@ -388,11 +434,84 @@ UNIGPU_API(launch, uint64_t function_handle, unsigned grid_x, unsigned grid_y, u
   const StreamPointer stream =
       stream_handle == 0 ? device->default_stream : engine.streams.at(stream_handle);
   if (stream->device != device) return kInvalidValue;
-  Operation operation{};
-  operation.work =
-      std::make_unique<Launch>(*function, shape, shared_bytes, engine.scheduler.cores());
-  engine.scheduler.enqueue(lock, stream, std::move(operation));
+  enqueue_work<Launch, CheckedLaunch>(lock, stream, *function, shape, shared_bytes,
+                                      engine.scheduler.cores());
   return kOk;
+}
+UNIGPU_END
+
+// What the checker is told.
+
+UNIGPU_API(note_borrowed, char* address, uint64_t nbytes) {
+  const std::lock_guard lock(engine.memory.mutex);
+  engine.memory.lend(Range::of(address, nbytes));
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(note_returned, char* address, uint64_t nbytes) {
+  end_loan(Range::of(address, nbytes));
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(note_host_view, uintptr_t address, uint64_t nbytes) {
+  std::unique_lock lock(engine.memory.mutex);
+  const Range range = engine.memory.range_at(address);
+  lock.unlock();
+  if (range.starts_uninitialised) engine.checker.note_written(address, nbytes);
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(note_stream_waited, uint64_t stream) {
+  const Lock lock = engine.lock();
+  for (const Marker& end : engine.ends(stream)) {
+    // Another thread may have queued more since the wait, so only what has run can count.
+    Clock clock = end.clock;
+    for (auto& entry : clock) entry.second = std::min(entry.second, end.stream->completed);
+    engine.scheduler.host_order.note_waited(clock);
+  }
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(note_event_waited, uint64_t event) {
+  const Lock lock = engine.lock();
+  engine.scheduler.host_order.note_waited(engine.events.at(event).marker.clock);
+  return kOk;
+}
+UNIGPU_END
+
+UNIGPU_API(check_export, uintptr_t address, uint64_t nbytes) {
+  constexpr unsigned kPatienceMs = 3000;
+  const char* advice = ". Call synchronize() on the array before handing it over";
+  std::unique_lock memory_lock(engine.memory.mutex);
+  const Range range = engine.memory.range_at(address);
+  memory_lock.unlock();
+
+  // Only by running does work show what it writes. This wait is not the program's.
+  Lock lock = engine.lock();
+  const uint64_t serial = engine.scheduler.last_serial();
+  const Position position = engine.scheduler.host_order.position(0, serial + 1, {});
+  const bool has_run = engine.scheduler.drain(lock, kPatienceMs, [&](const Stream& stream) {
+    return std::any_of(
+        stream.operations.begin(), stream.operations.end(), [&](const Operation& it) {
+          return it.serial <= serial && it.work && it.work->mentions(range.begin, range.end);
+        });
+  });
+  lock.unlock();
+
+  std::string write = has_run ? "" : "work that was given the array and is still queued";
+  Place place;
+  if (has_run) {
+    const std::lock_guard turn(engine.checker);
+    if (!engine.checker.find_unordered(address, nbytes, Kind::kRead, position, write, place)) {
+      return kOk;
+    }
+  }
+  last_failure = {"unordered export: nothing has waited for " + write + advice, {place}, true};
+  return kFailed;
 }
 UNIGPU_END
 

@@ -35,6 +35,21 @@ struct Allocation {
   int kind;
   Slab* slab;  // Null for memory that was registered or imported.
   char* slot;
+  bool is_checked;
+};
+
+// Memory that kernels may use.
+struct Range {
+  uintptr_t begin = 0, end = 0;
+  bool starts_uninitialised = false;
+
+  static Range of(const void* address, size_t nbytes, bool starts_uninitialised = false) {
+    return {uintptr_t(address), uintptr_t(address) + nbytes, starts_uninitialised};
+  }
+  bool holds(uintptr_t address) const { return address >= begin && address < end; }
+  size_t distance(uintptr_t address) const {
+    return address < begin ? begin - address : address < end ? 0 : address - end;
+  }
 };
 
 // What another process needs to map an allocation.
@@ -49,7 +64,7 @@ class Memory {
 
   std::mutex mutex;
 
-  // Keeps `margin` unused bytes on each side.
+  // Checked memory has a `margin` of unused bytes on each side.
   char* allocate(size_t nbytes, int kind, size_t margin) {
     const size_t needed = nbytes + 2 * margin;
     Slab* slab;
@@ -76,20 +91,64 @@ class Memory {
       slab->freed.pop_back();
     }
     ++slab->live;
-    allocations_[slot + margin] = {nbytes, kind, slab, slot};
+    allocations_[slot + margin] = {nbytes, kind, slab, slot, margin > 0};
     return slot + margin;
   }
 
   // Takes note of memory that is not ours.
   void adopt(char* address, size_t nbytes, int kind) {
-    if (!foreign_.try_emplace(address, Allocation{nbytes, kind, nullptr, nullptr}).second) {
+    if (!foreign_.try_emplace(address, Allocation{nbytes, kind, nullptr, nullptr, false}).second) {
       throw std::invalid_argument("the range is registered already");
     }
   }
 
   size_t disown(char* address) { return take(foreign_, address).nbytes; }
 
-  size_t free(char* address) {
+  // Other memory that checked kernels may use. Loans may overlap, and the same one may repeat.
+  void lend(const Range& range) {
+    loans_.insert({range.begin, range.end});
+    loan_sizes_.insert(range.end - range.begin);
+  }
+
+  bool take_back(const Range& range) {
+    const auto found = loans_.find({range.begin, range.end});
+    if (found == loans_.end()) return false;
+    loans_.erase(found);
+    loan_sizes_.erase(loan_sizes_.find(range.end - range.begin));
+    return true;
+  }
+
+  // The allocation, registration or loan that holds `address`; an empty range if there is none.
+  Range range_at(uintptr_t address) const {
+    for (const auto* table : {&allocations_, &foreign_}) {
+      const auto next = table->upper_bound(reinterpret_cast<char*>(address));
+      if (next != table->begin() && range_of(*std::prev(next)).holds(address)) {
+        return range_of(*std::prev(next));
+      }
+    }
+    for (auto loan = loans_.upper_bound({address, UINTPTR_MAX}); loan != loans_.begin();) {
+      --loan;
+      if (address < loan->second) return {loan->first, loan->second};
+      if (address - loan->first >= *loan_sizes_.rbegin()) break;
+    }
+    return {};
+  }
+
+  // For an error's message, so it may take its time.
+  Range range_near(uintptr_t address) const {
+    Range nearest;
+    const auto consider = [&](const Range& range) {
+      if (range.distance(address) < nearest.distance(address)) nearest = range;
+    };
+    for (const auto& entry : allocations_) consider(range_of(entry));
+    for (const auto& entry : foreign_) consider(range_of(entry));
+    for (const auto& [begin, end] : loans_) consider({begin, end});
+    return nearest;
+  }
+
+  const Allocation& allocation_at(char* address) const { return allocations_.at(address); }
+
+  void free(char* address) {
     const Allocation allocation = take(allocations_, address);
     Slab* slab = allocation.slab;
     --slab->live;
@@ -101,7 +160,6 @@ class Memory {
       if (slab->live == 0 && (open.size() > 1 || slab->file)) retire(slab);
     }
     if (slab->is_retired && slab->live == 0) delete slab;
-    return allocation.nbytes;
   }
 
   // The kind of the memory that holds `address`, or -1.
@@ -135,6 +193,10 @@ class Memory {
  private:
   static constexpr size_t kLargestSlot = 1 << 20, kSlabBytes = 1 << 20;
   static constexpr size_t kHugePageThreshold = 4 << 20;
+
+  static Range range_of(const std::pair<char* const, Allocation>& entry) {
+    return Range::of(entry.first, entry.second.nbytes, entry.second.is_checked);
+  }
 
   static Allocation take(std::map<char*, Allocation>& table, char* address) {
     const Allocation allocation = table.at(address);
@@ -170,6 +232,8 @@ class Memory {
   }
 
   std::map<char*, Allocation> allocations_, foreign_;
+  std::multiset<std::pair<uintptr_t, uintptr_t>> loans_;
+  std::multiset<size_t> loan_sizes_;
   std::map<std::pair<int, size_t>, std::set<Slab*>> open_slabs_;
 };
 

@@ -106,6 +106,7 @@ struct Module : std::enable_shared_from_this<Module> {
   uintptr_t base, size = 0;
   size_t thread_local_id = 0;
   std::list<Function> functions;
+  std::vector<Extent> private_thread_locals;  // Those that are not shared memory.
 
  private:
   // The loader hands back an earlier library that had the same path, and descriptors are reused.

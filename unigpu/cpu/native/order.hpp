@@ -22,6 +22,8 @@ struct Position {
   uint64_t serial = 0;
   // Lists only the streams that had work which the host had not waited for.
   Clock others;
+  // Everything up to this serial number precedes all the work that is queued or to come.
+  uint64_t horizon = 0;
 
   bool follows(uint64_t other_stream, uint64_t other_serial) const {
     if (other_stream == stream) return true;
@@ -36,12 +38,18 @@ class HostOrder {
  public:
   // Where an operation that is queued now stands, if its stream knows `clock`.
   Position position(uint64_t stream, uint64_t serial, const Clock& clock) const {
-    Position position{stream, serial, {}};
+    Position position{stream, serial, {}, 0};
     for (const auto& [other, progress] : unwaited_) {
       const auto known = clock.find(other);
       position.others[other] = std::max(progress.waited, known == clock.end() ? 0 : known->second);
     }
     return position;
+  }
+
+  // The host has waited for everything up to the returned serial number.
+  uint64_t settled(uint64_t last_serial) const {
+    for (const auto& entry : unwaited_) last_serial = std::min(last_serial, entry.second.waited);
+    return last_serial;
   }
 
   void note_queued(uint64_t stream, uint64_t first, uint64_t last, Clock& clock) {

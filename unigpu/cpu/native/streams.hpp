@@ -20,6 +20,7 @@ struct Marker {
 
 struct Operation {
   uint64_t serial;
+  uint64_t settled;  // What the host had waited for when this was queued, on a checked device.
   std::vector<Marker> waits;
   std::unique_ptr<Work> work;
   std::shared_ptr<uint64_t> timestamp_ns;
@@ -131,6 +132,7 @@ class Scheduler {
     stream->default_seen = device.default_stream->queued;
     for (const Marker& wait : operation.waits) merge(stream->clock, wait.clock);
 
+    operation.settled = device.is_checked ? host_order.settled(last_serial_) : UINT64_MAX;
     const uint64_t first = ++last_serial_;
     if (Work* work = operation.work.get(); work && work->is_checked) {
       last_serial_ += std::min(work->count, kMaxCheckedItems) - 1;  // One for each block.
@@ -192,7 +194,8 @@ class Scheduler {
       const StreamPointer stream = std::move(moving_.back());
       moving_.pop_back();
       while (!stream->operations.empty() && waits_are_over(stream)) {
-        if (const Work* work = stream->operations.front().work.get()) {
+        if (Work* work = stream->operations.front().work.get()) {
+          if (work->is_checked) work->position.horizon = horizon();
           workers_.post(stream);
           // The checker runs one block at a time.
           uint64_t helpers = work->is_checked ? 0 : work->count - 1;
@@ -202,6 +205,13 @@ class Scheduler {
         complete(stream);
       }
     }
+  }
+
+  uint64_t horizon() const {
+    uint64_t serial = UINT64_MAX;
+    for (const auto& stream : active_)
+      serial = std::min(serial, stream->operations.front().settled);
+    return serial;
   }
 
   bool waits_are_over(const StreamPointer& stream) {

@@ -45,6 +45,17 @@ struct Warp {
     return agreed ? group : 0;
   }
 
+  // A lane often reads past the edge of its group and drops the value, but all of them never do.
+  bool all_read_one_absent_lane(LaneMask group) const {
+    const unsigned source = requests[lowest_lane(group)].source_lane;
+    bool all = (group & (group - 1)) != 0 && source < 64 && !(group & lane_bit(source));
+    for_each_lane(all ? group : 0, [&](unsigned lane) {
+      all &= requests[lane].operation == WarpOperation::kExchange &&
+             requests[lane].source_lane == source;
+    });
+    return all;
+  }
+
   void answer(LaneMask group) {
     LaneMask in_favour = 0;
     for_each_lane(group, [&](unsigned lane) {

@@ -1,0 +1,29 @@
+import functools
+import shutil
+from pathlib import Path
+
+import pytest
+
+import unigpu
+
+KERNELS = Path(__file__).parent / "kernels"
+
+
+@pytest.fixture(scope="session", params=["g++", "clang++"])
+def compiler(request):
+    if not shutil.which(request.param):
+        pytest.skip(f"{request.param} is not installed")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def build(compiler):
+    """Compiles a file of the folder `kernels` for a device, once for each host compiler."""
+
+    @functools.cache
+    def build(spec, name, **options):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("CXX", compiler)
+            return unigpu.device(spec).compile(KERNELS / name, **options)
+
+    return build

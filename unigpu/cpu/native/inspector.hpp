@@ -1,0 +1,307 @@
+// Judges each memory access of the blocks that one worker runs for one checked launch.
+#pragma once
+
+#include <optional>
+
+#include "regions.hpp"
+#include "synchrony.hpp"
+
+namespace unigpu::detail::cpu {
+
+// Is made, and does everything, with the checker's turn held.
+class Inspector final : public BlockObserver {
+ public:
+  Inspector(Checker& checker, Block& block, std::shared_ptr<History> history)
+      : checker(checker),
+        regions(checker, block.work->position),
+        block_(block),
+        stream_(block.work->position.stream),
+        base_(block.function->module->base),
+        order_(checker, block.work->position, std::move(history),
+               block.function->module->layout.warp_size) {}
+
+  ~Inspector() {
+    if (has_turn_) checker.unlock();
+  }
+
+  Checker& checker;
+  Regions regions;
+  // Reported a little later: unless the array is local, the access itself gives a better report.
+  std::optional<Failure> bad_index;
+
+  void begin_block(uint64_t serial) {
+    share_turn();
+    order_.begin_block(serial);
+    regions.begin_block();
+  }
+
+  // A plain access that is about to happen.
+  void access(uintptr_t address, size_t nbytes, Kind kind, uintptr_t instruction) {
+    if (kind == Kind::kWrite) share_turn();
+    const Window* window = regions.find(address);
+    if (window && !window->page) return;
+    if (window && nbytes <= window->end - address) {
+      inspect(*window, address, nbytes, kind, instruction, !writes(kind));
+    } else {
+      access_pieces(address, nbytes, kind, instruction);
+    }
+  }
+
+  void volatile_access(uintptr_t address, size_t nbytes, Kind kind, uintptr_t instruction) {
+    share_turn();
+    access_pieces(address, nbytes, kind, instruction);
+    if (writes(kind)) {
+      order_.on_atomic_write(block_.thread(), address);
+    } else {
+      order_.on_atomic_read(block_.thread(), address);
+    }
+  }
+
+  // Before an atomic operation. `kind` is a read if `end_atomic` will be told what changed.
+  __attribute__((noinline)) void begin_atomic(uintptr_t address, size_t nbytes, Kind kind,
+                                              bool uses_old_value, uintptr_t instruction) {
+    share_turn();
+    if (address % nbytes != 0) misaligned(address, nbytes, instruction);
+    const bool is_word_read = nbytes == 4 && kind == Kind::kAtomicRead;
+    uintptr_t first = address;
+    const Window* window = regions.find(first);
+    // The word around a small element may stick out of the array.
+    while (!window && is_word_read && first < address + 3) window = regions.find(++first);
+    if (!window || (!is_word_read && address + nbytes > window->end)) {
+      out_of_bounds(address, nbytes, kind, instruction);
+    }
+    if (window->page) {
+      inspect(*window, first, std::min(address + nbytes, window->end) - first, kind, instruction,
+              uses_old_value, is_word_read);
+    }
+    order_.on_atomic_read(block_.thread(), address);
+  }
+
+  // `changed` has a bit set in each byte that was written and that `begin_atomic` took as read.
+  __attribute__((noinline)) void end_atomic(uintptr_t address, uint64_t changed,
+                                            uintptr_t instruction) {
+    if (changed != 0) {
+      const unsigned first = __builtin_ctzll(changed) / 8, last = 7 - __builtin_clzll(changed) / 8;
+      const bool is_one_piece = last - first == 0 || (last - first == 1 && first % 2 == 0);
+      if (is_one_piece) {
+        access_pieces(address + first, last - first + 1, Kind::kAtomicWrite, instruction);
+      } else {
+        access_pieces(address, last < 4 ? 4 : 8, Kind::kAtomicWrite, instruction);
+      }
+    }
+    order_.on_atomic_write(block_.thread(), address);
+  }
+
+  // A compare-and-swap loop usually starts with a plain read, whose value the swap then verifies.
+  __attribute__((noinline)) void forgive_read(uintptr_t address, size_t nbytes) {
+    const unsigned thread = block_.thread();
+    if (doubtful_ && doubtful_->address == address && doubtful_->now.thread == thread)
+      doubtful_.reset();
+    const Window* window = regions.find(address);
+    if (!window || !window->page || address % nbytes != 0) return;
+    for (Plane& plane : window->page->planes) {
+      if (plane.kind != Kind::kRead || plane.latest < order_.serial()) continue;
+      plane.for_each(address % kPageBytes, nbytes, [&](Access& read) {
+        if (read.serial == order_.serial() && read.thread == thread) read = {};
+      });
+    }
+  }
+
+  void fence(bool whole_device) { order_.on_fence(block_.thread(), whole_device); }
+
+  [[noreturn]] void misaligned(uintptr_t address, size_t alignment, uintptr_t instruction) {
+    fail(instruction, format("misaligned access: the address 0x%lx is not a multiple of %zu",
+                             address, alignment));
+  }
+
+  void note_bad_index(int64_t index, const char* type, uintptr_t instruction) {
+    if (bad_index) confirm_doubts();
+    bad_index =
+        block_.failure(block_.thread(), instruction, true,
+                       format("out of bounds: index %ld of an array of type %s", index, type));
+  }
+
+  void on_barrier() override {
+    confirm_doubts();
+    order_.on_barrier();
+  }
+
+  void on_exit(unsigned) override { confirm_doubts(); }
+
+  void on_meeting(unsigned first_thread, const Warp& warp, LaneMask group) override {
+    const unsigned lane = lowest_lane(group);
+    const Request& request = warp.requests[lane];
+    const LaneMask exited = request.mask & warp.existing & ~warp.live;
+    if (exited && request.operation != WarpOperation::kSync) {
+      block_.fail(first_thread + lane, request.instruction, true,
+                  format("bad warp mask: 0x%llx names lane %u, which exited without taking part",
+                         request.mask, lowest_lane(exited)));
+    }
+    if (warp.all_read_one_absent_lane(group)) {
+      block_.fail(first_thread + lane, request.instruction, true,
+                  format("bad warp mask: the shuffle reads lane %u, which is not among 0x%llx",
+                         request.source_lane, group));
+    }
+    order_.on_meeting(first_thread, group, group == warp.live);
+  }
+
+  void pause() override {
+    has_turn_ = false;
+    checker.unlock();
+  }
+
+  void resume() override {
+    checker.lock();
+    has_turn_ = true;
+    regions.refresh();
+  }
+
+ private:
+  struct Race {
+    uintptr_t address;
+    Access now, earlier;
+    Kind kind, earlier_kind;
+    bool is_shared;
+  };
+
+  // Lets other streams' work in. Never happens between a plain read and a swap that follows it.
+  void share_turn() {
+    if (++steps_ % (1 << 16) != 0) return;
+    if (block_.work->cancelled) leave_work();
+    pause();
+    resume();
+  }
+
+  __attribute__((noinline)) void access_pieces(uintptr_t begin, size_t size, Kind kind,
+                                               uintptr_t instruction) {
+    bool has_value = writes(kind);
+    const Window* window = nullptr;
+    for (uintptr_t address = begin; address < begin + size || !window;) {
+      window = regions.find(address);
+      if (!window) out_of_bounds(begin, size, kind, instruction);
+      const size_t nbytes = std::min(begin + size, window->end) - address;
+      has_value = has_value || !window->page || !is_uninitialised(*window, address, nbytes);
+      if (window->page) inspect(*window, address, nbytes, kind, instruction, false);
+      address += nbytes;
+    }
+    if (!has_value) uninitialised(*window, size, instruction);
+  }
+
+  __attribute__((noinline)) void inspect(const Window& window, uintptr_t address, unsigned nbytes,
+                                         Kind kind, uintptr_t instruction, bool needs_value,
+                                         bool is_word_read = false) {
+    if (bad_index) confirm_doubts();
+    const unsigned thread = block_.thread(), offset = address % kPageBytes;
+    const Access now{order_.serial(), thread,        nbytes < 4 && !is_word_read,
+                     is_word_read,    order_.time(), uint32_t(instruction - base_)};
+    Page& page = *window.page;
+    for (Plane& plane : page.planes) {
+      if (!conflict(kind, plane.kind)) continue;
+      plane.for_each(offset, nbytes, [&](const Access& earlier) {
+        if (earlier.serial != 0 &&
+            !order_.precedes(earlier, plane.stream, thread, window.is_shared) &&
+            earlier.may_race_with(now)) {
+          race({address, now, earlier, kind, plane.kind, window.is_shared});
+        }
+      });
+    }
+    if (needs_value && !page.is_written(offset) && is_uninitialised(window, address, nbytes)) {
+      uninitialised(window, nbytes, instruction);
+    }
+    if (writes(kind)) page.set_written(offset, nbytes, true);
+
+    Plane& own = page.plane(stream_, kind);
+    own.fit(offset, nbytes);
+    own.latest = std::max<uint64_t>(own.latest, now.serial);
+    own.for_each(offset, nbytes, [&](Access& cell) {
+      // Of two accesses that may overlap in time, a later write is likelier to race with the first.
+      const bool keeps = kind != Kind::kWrite && order_.is_in_launch(cell) &&
+                         !order_.precedes(cell, stream_, thread, window.is_shared);
+      if (!keeps) cell = now;
+    });
+  }
+
+  // A struct's padding is never written, so one written byte makes the whole read good.
+  __attribute__((noinline)) static bool is_uninitialised(const Window& window, uintptr_t address,
+                                                         size_t nbytes) {
+    if (!window.starts_uninitialised) return false;
+    const uintptr_t end = std::min(round_up(address + nbytes, 8), window.end);
+    for (uintptr_t byte = std::max(address & -8, window.begin); byte < end; ++byte) {
+      if (window.page->is_written(byte % kPageBytes)) {
+        if (byte >= address && byte < address + nbytes) return false;
+      } else if (*reinterpret_cast<const uint8_t*>(byte) != kUninitialised) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  __attribute__((noinline)) void race(const Race& race) {
+    // A block whose threads all store one result is too common to call a bug.
+    if (race.earlier.serial == order_.serial() && !race.is_shared && race.kind == Kind::kWrite &&
+        race.earlier_kind == Kind::kWrite) {
+      return;
+    }
+    if (doubtful_ && doubtful_->address != race.address) confirm_doubts();
+    if (race.kind != Kind::kRead || race.earlier_kind != Kind::kAtomicWrite) report(race);
+    if (!doubtful_) doubtful_ = race;
+  }
+
+  [[noreturn]] __attribute__((cold)) void report(const Race& race) {
+    const bool in_block = race.earlier.serial == order_.serial();
+    const bool in_launch = order_.is_in_launch(race.earlier);
+    Place place;
+    std::string what =
+        format("race %s: this %s conflicts with %s%s",
+               race.is_shared ? "in shared memory"
+               : in_block     ? "in global memory within a block"
+               : in_launch    ? "in global memory between blocks"
+                              : "between streams",
+               name_of(race.kind), checker.describe(race.earlier, race.earlier_kind, place).c_str(),
+               in_block    ? ", with no barrier between them"
+               : in_launch ? ", with no hand-off by fence and atomic between them"
+                           : kStreamAdvice);
+    block_.fail(race.now.thread, base_ + race.now.instruction, true, std::move(what),
+                std::move(place));
+  }
+
+  void confirm_doubts() {
+    if (doubtful_) report(*doubtful_);
+    if (bad_index) {
+      block_.work->fail(std::move(*bad_index));
+      leave_work();
+    }
+  }
+
+  [[noreturn]] __attribute__((noinline)) void out_of_bounds(uintptr_t address, size_t nbytes,
+                                                            Kind kind, uintptr_t instruction) {
+    const char* action = is_atomic(kind) ? "atomic or volatile access" : name_of(kind);
+    std::string what = regions.describe_outside(address, nbytes);
+    what.insert(0, format("%s out of bounds ", action));
+    fail(instruction, std::move(what));
+  }
+
+  [[noreturn]] __attribute__((noinline)) void uninitialised(const Window& window, size_t nbytes,
+                                                            uintptr_t instruction) {
+    fail(instruction,
+         format(window.is_shared ? "read of uninitialised shared memory: no thread of the block "
+                                   "has written these %zu bytes, or a barrier is missing (a race)"
+                                 : "read of uninitialised global memory: nothing has written "
+                                   "these %zu bytes since they were allocated",
+                nbytes));
+  }
+
+  [[noreturn]] void fail(uintptr_t instruction, std::string&& what) {
+    block_.fail(block_.thread(), instruction, true, std::move(what));
+  }
+
+  Block& block_;
+  const uint64_t stream_;
+  const uintptr_t base_;
+  Synchrony order_;
+  bool has_turn_ = true;
+  unsigned steps_ = 0;
+  std::optional<Race> doubtful_;  // A plain read that a swap may yet excuse.
+};
+
+}  // namespace unigpu::detail::cpu
