@@ -26,7 +26,9 @@ def test_primitives_compile_to_the_same_bytes_as_with_amds_header(architecture):
     except unigpu.UnavailableError as error:
         pytest.skip(str(error))
     options = [f"--offload-arch={architecture}"]
-    amds = hiprtc.compile(SOURCE.read_text(), headers={}, options=options, names={}, output="Code")
+    amds = hiprtc.compile(
+        SOURCE.read_text(), name=SOURCE.name, headers={}, options=options, names={}, output="Code"
+    )
     expected = machine_code(amds.image)
     assert len(expected) == SOURCE.read_text().count("\nKERNEL(")
     assert machine_code(unigpu.compile(SOURCE, target=f"hip:{architecture}").image) == expected
