@@ -35,13 +35,12 @@ class Entry(NamedTuple):
         return decode(self.table, [Label(*label) for label in self.labels])
 
 
-@dataclass(frozen=True)
-class Catalog:
+class Catalog(NamedTuple):
     """What the source said and the image does not, by C++ name."""
 
     warp_size: int
-    kernels: Mapping[str, Entry] = field(default_factory=dict)
-    variables: Mapping[str, Entry] = field(default_factory=dict)
+    kernels: Mapping[str, Entry] = {}
+    variables: Mapping[str, Entry] = {}
     templates: tuple[str, ...] = ()
     overloaded: tuple[str, ...] = ()
     has_state: bool = False
@@ -90,7 +89,7 @@ def encode(binary: Binary) -> bytes:
     import hashlib
     import json
 
-    record = {"target": binary.target, "log": binary.log, **vars(binary._catalog)}
+    record = {"target": binary.target, "log": binary.log, **binary._catalog._asdict()}
     description = json.dumps(record, separators=(",", ":")).encode()
     header = struct.pack(_HEADER, MAGIC, FORMAT_VERSION, len(description), len(binary.image))
     body = header + description + binary.image

@@ -20,6 +20,7 @@ _MAX_COLUMNS = 400
 _ERROR = re.compile(
     r"^(\S.*?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:fatal |catastrophic )?error\b", re.MULTILINE
 )
+_LEADS_TO_ERROR = r"included from|^ +from |: +(In |required |recursively |At global|inlined)"
 _USERS_OWN = (TEXT_NAME, DEFINES_NAME, REDUCTIONS_NAME)
 _TEMPORARY_FOLDER = r"(?<!\S)/\S*/(comgr|unigpu)-[\w-]+/(include/(?=unigpu/)|input/)"
 
@@ -101,7 +102,9 @@ def explain(
     log = re.sub(_TEMPORARY_FOLDER, "", log)
     lines = re.sub(r"(?m)^(\S.*?)\((\d+)\): ", r"\1:\2: ", log).strip().splitlines()
     first = next((index for index, line in enumerate(lines) if _ERROR.match(line)), 0)
-    shown = lines[max(first - 8, 0) :][:_MAX_LINES]
+    while first and re.search(_LEADS_TO_ERROR, lines[first - 1]):
+        first -= 1
+    shown = lines[first:][:_MAX_LINES]
     excerpt = "\n".join(line[:_MAX_COLUMNS] for line in _quoting(shown, source)) or str(error)
     advice = [
         sentence

@@ -17,14 +17,13 @@ from unigpu.backend.errors import CompileError
 
 MAX_EXPANDED_TOKENS = 4_000_000
 
-_LITERAL = r"""R"(?P<end>[^\s()\\]{0,16})\((?s:.*?)(?:\)(?P=end)"|\Z)|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?"""
-_NUMBER = r"\b\d(?:[eEpP][+-]|'?[\w.])*"
-_COMMENT_OR_LITERAL = re.compile(
-    rf"(?P<comment>//[^\n]*|/\*(?s:.*?)(?:\*/|\Z))|(?P<number>\b\d\w*(?:'\w+)+)|{_LITERAL}"
-)
-_TOKEN = re.compile(
-    rf""""(?:[^"\\\n]|\\.)*"?|{_NUMBER}|[\w$]+|'(?:[^'\\\n]|\\.)*'?|::|\#\#|\.\.\.|&&|\|\||[=!<>]=|->|\S"""
-)
+_RAW_STRING = r'R"(?P<end>[^\s()\\]{0,16})\((?s:.*?)(?:\)(?P=end)"|\Z)'
+_QUOTED = "|".join(rf"{quote}(?:[^{quote}\\\n]|\\.)*+{quote}?" for quote in "\"'")
+_NUMBER = r"\b\d(?:[eEpP][+-]|'?[\w.])*+"
+_COMMENT = r"(?P<comment>//[^\n]*|/\*(?s:.*?)(?:\*/|\Z))"
+# A number may hold quotes, as 1'000 does, which start no literal.
+_COMMENT_OR_LITERAL = re.compile(rf"{_COMMENT}|\b\d\w*+(?:'\w+)+|{_RAW_STRING}|{_QUOTED}")
+_TOKEN = re.compile(rf"{_QUOTED}|{_NUMBER}|[\w$]+|::|##|\.\.\.|&&|\|\||[=!<>]=|->|\S")
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w*)(.*)", re.MULTILINE)
 _DEFINITION = re.compile(r"\s*([\w$]+)(?:\(([^)]*)\))?(.*)")
 _MAY_BE_PREDEFINED = re.compile(r"_|UNIGPU_|CU|HIP|NAN$|INFINITY$|M_PI$|NULL$")

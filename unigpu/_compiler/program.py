@@ -37,7 +37,7 @@ class Reduction(Protocol):
 
 @dataclass(frozen=True)
 class Program:
-    """All that a compile depends on, for any target. Building one reads none of the user's files."""
+    """All that a compile depends on, for any target. Building it reads no user's file."""
 
     name: str
     source: str

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -32,8 +31,7 @@ SCALARS = {
 _COMPLEX_OF_PAIR = {"float32": "complex64", "float64": "complex128"}
 
 
-@dataclass(frozen=True)
-class Element:
+class Element(NamedTuple):
     """The type of a value, or of what a pointer or a `View` refers to."""
 
     scalar: str
@@ -73,8 +71,7 @@ class Element:
         return self.scalar
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(NamedTuple):
     """One parameter of a kernel."""
 
     kind: ParameterKind

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 
 from unigpu._compiler.signature import SCALARS, Element, Parameter, make_element, make_parameter
@@ -40,7 +39,7 @@ _TYPES = {
 
 
 def parse_signature(text: str) -> tuple[Parameter, ...]:
-    """Reads text such as `float a, const float*, struct {int n; double x;}`, or raises ValueError."""
+    """Reads text such as `float a, const float*, struct {int n;}`, or raises ValueError."""
     if not isinstance(text, str):
         raise TypeError(f"signature must be a str such as 'float*, int', not {type(text).__name__}")
     if len(text) > MAX_SIGNATURE_LENGTH:
@@ -126,7 +125,7 @@ class _Parser:
         field = make_element("uint64") if self._stars() else base
         self._name()
         while self._accept("["):
-            field = dataclasses.replace(field, size=field.size * self._number())
+            field = field._replace(size=field.size * self._number())
             self._expect("]")
         if not 0 < field.size < 1 << 32:
             raise ValueError("a field has no size, or one of 4 GiB or more")

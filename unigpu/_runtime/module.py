@@ -51,7 +51,7 @@ class Module:
         self._device = device
         self._image = image
         self._is_foreign = catalog is None
-        self._catalog = catalog or Catalog(device.properties.warp_size)
+        self._catalog = Catalog(device.properties.warp_size) if catalog is None else catalog
         self._program = program
         self._kernels: dict[str, Kernel] = {}
         if program is None:

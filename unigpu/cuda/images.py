@@ -75,9 +75,9 @@ def _inspect_cubin(image: bytes, capability: int) -> ImageContents:
         if symbol.type == elf.SYMBOL_FUNCTION and symbol.other & _SYMBOL_IS_ENTRY:
             attributes = sections.get(f".nv.info.{symbol.name}")
             kernels[symbol.name] = attributes and _cubin_parameters(cubin.contents(attributes))
-        elif symbol.type in (elf.SYMBOL_OBJECT, _SYMBOL_CUDA_OBJECT):
-            if cubin.sections[symbol.section].name.startswith((".nv.global", ".nv.constant")):
-                variables[symbol.name] = symbol.size
+        is_data = cubin.sections[symbol.section].name.startswith((".nv.global", ".nv.constant"))
+        if is_data and symbol.type in (elf.SYMBOL_OBJECT, _SYMBOL_CUDA_OBJECT):
+            variables[symbol.name] = symbol.size
     return ImageContents(kernels, variables)
 
 

@@ -1,0 +1,97 @@
+"""Every kernel in the package compiles for GPUs that this machine lacks, with the right signature.
+
+The AMD targets need ROCm: they join in under tests/simulated_amd/run.
+"""
+
+import pickle
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import unigpu
+from unigpu._compiler.build import build
+from unigpu._compiler.names import template_of
+from unigpu._compiler.program import make_program
+from unigpu._compiler.signature import layout
+from unigpu.backend.registry import compiler_for
+
+PACKAGE = Path(unigpu.__file__).parent
+NVIDIA = ["cuda:sm_80", "cuda:sm_90", "cuda:sm_100"]
+AMD = ["hip:gfx90a", "hip:gfx942", "hip:gfx1100", "hip:gfx1200"]
+NEED_GENERATED_CODE = ("expressions.cu", "operator_table.cu", "operator_users.cu")
+
+# The planner picks its kernels by the layouts and sizes, so they are collected from real calls.
+# A process of its own, since a kernel that an earlier test has loaded is not compiled again.
+WORKLOAD = """
+import pickle, sys
+import numpy as np
+import unigpu
+from unigpu._compiler.build import observers
+
+programs = []
+observers.append(lambda program, target: programs.append(program))
+device = unigpu.device("cpu+warp64")
+total = unigpu.reduction("sum", np.float32)
+unigpu.reduction("diff", np.float64).descriptor(device)  # Its fold differs from its apply.
+x, y = (device.zeros((128, 128), np.float32) for _ in range(2))
+total.apply(y, x)
+total.apply(y[:, :100], x[:, :100], exclusive=False)
+total.apply(y, x.T)
+total.reduce(x, axis=0)
+for count in (128, 128 * 128):
+    total.scatter(y[0], device.zeros(count, np.int32), x.reshape(-1)[:count])
+device.synchronize()
+sys.stdout.buffer.write(pickle.dumps(programs))
+"""
+
+
+def has_rocm():
+    try:
+        compiler_for(AMD[0]).identity()
+    except unigpu.UnavailableError:
+        return False
+    return True
+
+
+TARGETS = NVIDIA + AMD * has_rocm()
+
+
+@pytest.fixture(scope="module")
+def reduction_programs():
+    output = subprocess.run([sys.executable, "-c", WORKLOAD], check=True, stdout=subprocess.PIPE)
+    return pickle.loads(output.stdout)
+
+
+def checked_kernels(program, target):
+    """The program's kernels, once their offsets and sizes have been compared with the image's."""
+    binary = build(program, target)
+    recorded = compiler_for(target).inspect(binary.image).kernels
+    kernels = binary._catalog.kernels
+    for name, entry in kernels.items():
+        assert layout(entry.parameters()) == recorded[entry.symbol], name
+    assert len(kernels) == len(recorded) or binary._catalog.overloaded
+    return list(kernels)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_reduction_kernels(reduction_programs, target, nvrtc):
+    compiled = [checked_kernels(program, target) for program in reduction_programs]
+    assert len(compiled[0]) == 12
+    # The files named host_* hold the loops that only the cpu runs.
+    headers = (PACKAGE / "_reduction" / "kernels").glob("*.h")
+    text = "".join(path.read_text() for path in headers if not path.name.startswith("host_"))
+    shipped = set(re.findall(r"__global__[^{;]*?(\w+_kernel)\(", text))
+    assert len(shipped) == text.count("__global__")
+    assert {template_of(name) for names in compiled for name in names} == shipped
+
+
+# The conformance suite itself compiles for the two AMD targets that are simulated.
+@pytest.mark.parametrize("target", [t for t in TARGETS if t not in ("hip:gfx90a", "hip:gfx1100")])
+def test_the_conformance_suites_kernels(target, nvrtc):
+    folder = PACKAGE / "testing" / "conformance" / "kernels"
+    paths = [path for path in folder.rglob("*") if path.suffix in (".cu", ".hip")]
+    programs = [make_program(path) for path in paths if path.name not in NEED_GENERATED_CODE]
+    assert sum(len(checked_kernels(program, target)) for program in programs) > 50

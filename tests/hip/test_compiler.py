@@ -1,0 +1,147 @@
+"""hipRTC and AMD's image formats."""
+
+import contextlib
+import struct
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import unigpu
+from unigpu._compiler.signature import layout
+from unigpu.backend import CompileRequest
+from unigpu.backend.registry import compiler_for
+from unigpu.hip import compiler as hip_compiler
+
+SOURCE = """
+struct Pair { double x; char tag; };
+struct Empty {};
+__device__ int calls;
+extern "C" __global__ void scale(char c, Pair p, Empty e, float3 v, float* out, float factor) {
+    out[threadIdx.x + blockIdx.x * blockDim.x] *= factor;
+}
+extern "C" __global__ void store(int* out, int value) { *out = value; }
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _needs_rocm():
+    try:
+        hip_compiler.locate()
+    except unigpu.UnavailableError as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="module")
+def binary():
+    return unigpu.compile(SOURCE, target="hip:gfx90a")
+
+
+def bundle(parts):
+    """What clang-offload-bundler writes: a table of names and places, and then the parts."""
+    parts = {"host-x86_64-unknown-linux--": b""} | {
+        f"hipv4-amdgcn-amd-amdhsa--{target}": image for target, image in parts.items()
+    }
+    table, body = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", len(parts)), b""
+    for name, image in parts.items():
+        table += struct.pack("<QQQ", 4096 + len(body), len(image), len(name)) + name.encode()
+        body += image + bytes(-len(image) % 4096)
+    return table.ljust(4096, b"\0") + body[: len(body) - -len(image) % 4096]
+
+
+def inspect(image, architecture="gfx90a"):
+    return compiler_for(f"hip:{architecture}").inspect(image)
+
+
+def test_a_code_object_is_read(binary):
+    contents = inspect(binary.image)
+    assert contents.kernels["scale"] == ((0, 1), (8, 16), (24, 1), (28, 12), (40, 8), (48, 4))
+    assert contents.kernels["scale"] == layout(binary._catalog.kernels["scale"].parameters())
+    assert contents.variables["calls"] == 4
+
+
+@pytest.mark.parametrize(
+    "architecture",
+    ["gfx9999", "gfx1100:xnack+", "gfx9-generic", "gfx90a:xnack+:xnack-", "gfx90a:nosuch+"],
+)
+def test_a_target_that_would_crash_hiprtc_is_a_compile_error(architecture):
+    with pytest.raises(unigpu.CompileError, match="cannot compile for"):
+        unigpu.compile(SOURCE, target=f"hip:{architecture}")
+
+
+def test_an_image_fits_only_its_processor_and_features(binary):
+    assert inspect(binary.image, "gfx90a:sramecc+:xnack-").kernels
+    with pytest.raises(unigpu.CompileError, match=r"hip:gfx90a.*hip:gfx942"):
+        inspect(binary.image, "gfx942")
+    with_xnack = unigpu.compile(SOURCE, target="hip:gfx90a:xnack+").image
+    with pytest.raises(unigpu.CompileError, match=r"xnack\+.*xnack-"):
+        inspect(with_xnack, "gfx90a:sramecc+:xnack-")
+
+
+def test_a_bundle_gives_the_devices_own_part(unigpu_device):
+    if unigpu_device.backend != "hip":
+        pytest.skip("only hip loads bundles")
+    own = unigpu_device.target.removeprefix("hip:").partition(":")[0]
+    images = {name: unigpu.compile(SOURCE, target=f"hip:{name}").image for name in ("gfx908", own)}
+    out = unigpu_device.zeros(1, np.int32)
+    unigpu_device.load(bundle(images)).kernel("store", signature="int*, int")(
+        out, 7, grid=1, block=1
+    )
+    assert out.to_numpy()[0] == 7
+    with pytest.raises(unigpu.CompileError, match=f"hip:gfx803.*hip:{own}"):
+        unigpu_device.load(bundle({"gfx803": images["gfx908"]}))
+
+
+def test_what_is_not_a_whole_code_object_is_refused(binary):
+    for image in (binary.image, bundle({"gfx90a": binary.image})):
+        for length in [*range(0, len(image), 53), len(image) - 1]:
+            with pytest.raises(unigpu.CompileError):
+                inspect(image[:length])
+    with pytest.raises(unigpu.CompileError, match="PTX runs only on NVIDIA"):
+        inspect(b".version 8.0\n.target sm_80\n")
+    with pytest.raises(unigpu.CompileError, match="--no-offload-compress"):
+        inspect(b"CCOB" + bytes(100))
+
+
+@settings(max_examples=300)
+@given(data=st.data())
+def test_fuzzed_images(binary, mutations, data):
+    image = bundle({"gfx90a": binary.image}) if data.draw(st.booleans()) else binary.image
+    with contextlib.suppress(unigpu.CompileError):
+        assert all(isinstance(name, str) for name in inspect(data.draw(mutations(image))).kernels)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ('asm("mov.u32 %0, %%laneid;" : "=r"(*(int*)p));', "Inline PTX"),
+        ('asm("ex2.approx.f32 %0, %1;" : "=f"(p[0]) : "f"(p[1]));', "Inline PTX"),
+        ("*p = tex2D<float>(hipTextureObject_t(), 0.f, 0.f);", "Textures"),
+        ("*p = unmarked();", "must be marked __device__"),
+    ],
+)
+def test_what_hip_cannot_do_is_named(body, message):
+    source = f"float unmarked(); __global__ void k(float* p) {{\n{body}\n}}"
+    with pytest.raises(unigpu.CompileError, match=rf"(?s)<source>:2.*{message}"):
+        unigpu.compile(source, target="hip:gfx90a")
+
+
+def test_fast_math_changes_the_code():
+    source = "__global__ void k(float* p) { p[0] = p[1] / p[2]; }"
+    exact, fast = (
+        unigpu.compile(source, target="hip:gfx90a", options=options).image
+        for options in ([], ["--use_fast_math"])
+    )
+    div_fixup = (
+        b"\xde\xd1"  # The opcode of v_div_fixup_f32, which ends a correctly rounded division.
+    )
+    assert (div_fixup in exact, div_fixup in fast) == (True, False)
+
+
+def test_a_hiprtc_that_always_adds_its_own_header_is_given_an_empty_one(monkeypatch):
+    monkeypatch.setattr(hip_compiler, "_can_omit_builtin_header", lambda: False)
+    source = "#define __device__ __attribute__((device))\n"
+    source += "struct __half {}; struct float4 {}; __attribute__((global)) void k() {}"
+    result = compiler_for("hip:gfx90a").compile(CompileRequest(source, kernels=("k",)))
+    assert result.symbols == {"k": "_Z1kv"}
