@@ -6,10 +6,13 @@ Contenders take turns in short batches, and a figure is the median batch. Every 
 """
 
 import argparse
+import contextlib
 import ctypes
 import importlib
 import json
+import os
 import resource
+import signal
 import statistics
 import subprocess
 import sys
@@ -20,12 +23,12 @@ from pathlib import Path
 import numpy as np
 
 import unigpu
+from unigpu.testing.conformance.support import Latch
 
 SAXPY = Path(__file__).with_name("saxpy.cu")
 N = 256
 X = np.arange(N, dtype=np.float32) % 7
 BATCH = 200  # Short enough for the driver's queue, so that the device never holds the host back.
-ROUNDS = 101
 
 FIRST_RESULT = {
     "unigpu": """
@@ -67,10 +70,10 @@ class Bench:
             print(f"{name} is not installed, so it is left out", file=sys.stderr)
             return None
 
-    def race(self, contenders):
+    def race(self, contenders, rounds=101):
         """Microseconds a call. Each call that has a result must have added X to it."""
         times = {name: [] for name in contenders}
-        for _ in range(1 + ROUNDS):
+        for _ in range(1 + rounds):
             for name, (batch, _) in contenders.items():
                 self.dev.synchronize()
                 start = time.perf_counter()
@@ -79,7 +82,7 @@ class Bench:
         self.dev.synchronize()
         for name, (_, read) in contenders.items():
             if read is not None:
-                np.testing.assert_array_equal(read(), X * BATCH * (1 + ROUNDS), err_msg=name)
+                np.testing.assert_array_equal(read(), X * BATCH * (1 + rounds), err_msg=name)
         return {name: statistics.median(samples[1:]) for name, samples in times.items()}
 
     def arrays(self):
@@ -199,14 +202,59 @@ class Bench:
         return self.race(contenders)
 
     def launch_and_wait(self):
-        (x, y), kernel, stream = self.arrays(), self.kernel, self.dev.default_stream
+        def contender(wait):
+            (x, y), kernel = self.arrays(), self.kernel
 
-        def batch():
-            for _ in range(BATCH):
-                kernel(1.0, x, y, N, grid=1, block=N)
-                stream.synchronize()
+            def batch():
+                for _ in range(BATCH):
+                    kernel(1.0, x, y, N, grid=1, block=N)
+                    wait()
 
-        return self.race({"unigpu": (batch, y.to_numpy)})
+            return batch, y.to_numpy
+
+        waits = {"stream": self.dev.default_stream.synchronize, "device": self.dev.synchronize}
+        if self.cupy:
+            waits["CuPy's stream"] = self.cupy.cuda.Stream.null.synchronize
+        return self.race({name: contender(wait) for name, wait in waits.items()}, rounds=21)
+
+    def interrupt(self):
+        """Milliseconds from a signal to the exception, the worst of five."""
+        stream, delays = self.dev.create_stream(), {}
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for name, wait in (("stream", stream.synchronize), ("device", self.dev.synchronize)):
+            with Latch(stream):
+                for _ in range(5):
+                    due = time.perf_counter() + 0.02
+                    with contextlib.suppress(KeyboardInterrupt):
+                        signal.setitimer(signal.ITIMER_REAL, 0.02)
+                        wait()
+                    delays[name] = max(delays.get(name, 0), (time.perf_counter() - due) * 1000)
+        return delays
+
+    def scaling(self):
+        """Ten times the objects, as a multiple of the time."""
+
+        def seconds(make, count):
+            self.dev.synchronize()
+            self.dev.trim()
+            start = time.perf_counter()
+            objects = [make() for _ in range(count)]
+            objects.clear()
+            self.dev.synchronize()
+            return time.perf_counter() - start
+
+        def busy_stream():
+            stream = self.dev.create_stream()
+            return stream, self.dev.zeros(N, np.float32, stream=stream)
+
+        cases = {
+            "10^4 live arrays": (lambda: self.dev.empty(N, np.float32), 10_000),
+            "100 streams": (busy_stream, 100),
+        }
+        return {
+            name: seconds(make, 10 * count) / min(seconds(make, count) for _ in range(3))
+            for name, (make, count) in cases.items()
+        }
 
     def million(self):
         """The growth of memory, in MiB, between the first tenth of the loop and its end."""
@@ -246,6 +294,8 @@ class Bench:
         yield "launch and wait (us)", self.launch_and_wait
         yield "allocate and drop 4 KiB (us)", self.allocate
         yield "10^6 launches and allocations (MiB grown)", self.million
+        yield "Ctrl-C during a wait (ms)", self.interrupt
+        yield "10 x as many objects (x the time)", self.scaling
         yield "import, after numpy (ms)", self.import_time
         yield "small y += x (us)", self.small_apply
         yield "process start to first result (ms)", self.first_result
@@ -253,7 +303,9 @@ class Bench:
 
 def python(source):
     command = [sys.executable, "-c", source]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    # An installed package has its bytecode, so a checkout must be allowed to keep its own.
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=env).stdout
 
 
 def main():

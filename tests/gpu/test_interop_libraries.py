@@ -3,11 +3,13 @@
 import gc
 import os
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import unigpu
+from unigpu._runtime import native
 from unigpu.testing.conformance.support import Latch, module_of, pattern
 
 SHAPE = {"grid": 1, "block": 64}
@@ -205,3 +207,26 @@ def test_streams_both_ways(cuda, cupy, torch):
     core = pytest.importorskip("cuda.core").Device(cuda.index)
     core.set_current()
     assert int(core.create_stream(ours).handle) == ours.handle
+
+
+def test_torch_takes_the_fast_way_in(cuda, module, torch):
+    if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+        pytest.skip(f"PyTorch {torch.__version__} has no C exchange API")
+    tensor = torch.zeros(8, device="cuda")
+    cuda.asarray(tensor)
+    assert native.exchange(tensor[2:], cuda.default_stream).ptr == tensor[2:].data_ptr()
+
+
+def test_a_launch_from_a_new_thread_leaves_its_context_as_it_was(cuda, module):
+    from cuda.bindings import driver
+
+    x, y = cuda.full(64, 1, np.int32), cuda.zeros(64, np.int32)
+
+    def launch_with(context):
+        driver.cuCtxSetCurrent(context)
+        module["add"](y, x, **SHAPE)
+        return y.to_numpy()[0], int(driver.cuCtxGetCurrent()[1])
+
+    ours = cuda._context
+    with ThreadPoolExecutor(1) as pool:
+        assert list(pool.map(launch_with, [0, ours, 0])) == [(1, 0), (2, ours), (3, 0)]

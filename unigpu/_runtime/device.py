@@ -169,14 +169,25 @@ class Device(DeviceBase):
         return array
 
     def asarray(
-        self, obj: Any, *, kind: MemoryKind | None = None, stream: Stream | None = None
+        self,
+        obj: Any,
+        dtype: DTypeLike | None = None,
+        *,
+        kind: MemoryKind | None = None,
+        stream: Stream | None = None,
     ) -> Array:
         """Shares an array that is already on this device, and of `kind` if that is given.
 
         Anything else is copied into a new C-ordered array. Blocks while it copies host data.
+        Only host data is converted to `dtype`: for other data a mismatch is a `TypeError`.
         """
         queue = self._resolve_stream(stream)
-        source = importing.as_source(obj, queue, None)
+        wanted = None if dtype is None else layout.as_dtype(dtype)
+        source = importing.as_source(obj, queue, wanted)
+        if wanted is not None and source.dtype != wanted:
+            if isinstance(source, Array):
+                raise TypeError(f"asarray converts only host data, not {source!r} to {wanted}")
+            source = source.astype(wanted)
         if isinstance(source, Array) and source.device is self and kind in (None, source.kind):
             _ = source._lease
             return source if source is obj else importing.adopt(source, queue)

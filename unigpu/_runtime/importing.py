@@ -11,7 +11,7 @@ from unigpu._runtime.host_memory import address_of, borrow, host_view, lend_to_c
 from unigpu._runtime.native import ArrayBase, Lease, Resource, Tensor, exchange, new_array
 
 if TYPE_CHECKING:
-    from numpy.typing import DTypeLike, NDArray
+    from numpy.typing import NDArray
 
     from unigpu._runtime.array import Array
     from unigpu._runtime.device import Device
@@ -26,7 +26,8 @@ def from_dlpack(obj: Any, *, stream: Stream | None = None) -> Array:
     later work on `stream`, without blocking.
     """
     if isinstance(obj, ArrayBase):
-        return cast("Array", obj)[...]
+        layout_of = obj.ptr, obj.shape, obj.strides, obj.dtype, obj._readonly
+        return new_array(obj.device, obj.kind, obj._lease, *layout_of)
     if not isinstance(obj, np.ndarray) and not _offers_dlpack(obj):
         raise TypeError(
             f"from_dlpack takes an array with __dlpack__, not {type(obj).__name__}. "
@@ -92,7 +93,7 @@ def is_host_array(obj: Any) -> bool:
     return obj.__dlpack_device__()[0] in dlpack.HOST_TYPES
 
 
-def as_source(obj: Any, stream: Stream, dtype: DTypeLike | None) -> Any:
+def as_source(obj: Any, stream: Stream, dtype: np.dtype[Any] | None) -> Any:
     """Data to copy from: an `Array`, or else a NumPy array. Python's own numbers take `dtype`."""
     if isinstance(obj, ArrayBase):
         return obj
@@ -100,12 +101,21 @@ def as_source(obj: Any, stream: Stream, dtype: DTypeLike | None) -> Any:
         return _unmasked(obj)
     array = _wrap(obj, stream)
     if array is None:
-        typed = hasattr(obj, "__array__") or isinstance(obj, memoryview)
-        return np.asarray(obj, None if typed else dtype)
+        return _from_python(obj, dtype)
     # The cpu device exports its own memory as host memory, and must get it back as its own.
     if is_host_array(obj) and array.device.pointer_kind(array._low) != "device":
         return host_view(array)
     return array
+
+
+def _from_python(obj: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]:
+    if dtype is None or hasattr(obj, "__array__") or isinstance(obj, memoryview):
+        return np.asarray(obj)
+    if dtype.kind in "biu":
+        items = np.asarray(obj, object).flat
+        if any(isinstance(item, float | np.floating) for item in items):
+            return np.asarray(obj)  # For the caller to refuse, where NumPy would cut fractions off.
+    return np.asarray(obj, dtype)
 
 
 def _unmasked(host: Any) -> NDArray[Any]:

@@ -118,7 +118,7 @@ class Timeline(TimelineBase):
                 self._markers.popleft()
             if observed or (self._checker is None and not self._has_news()):
                 self.observed = max(self.observed, ticket)
-        if progress:
+        if progress or self.completed == self.issued:  # Ctrl-C may have cut the last call short.
             self.settle_dropped()
         self._leave_if_finished()
 

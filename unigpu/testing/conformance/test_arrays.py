@@ -87,6 +87,9 @@ def test_asarray_copies_host_data_in_c_order_and_shares_its_own(unigpu_device):
     assert_same(array, expected)
     assert unigpu_device.asarray(array) is array
     assert_same(unigpu_device.asarray([[1, 2], [3, 4]]), np.array([[1, 2], [3, 4]]))
+    assert_same(unigpu_device.asarray(expected, np.int8), expected.astype(np.int8))
+    with pytest.raises(TypeError, match="only host data"):
+        unigpu_device.asarray(array, np.int8)
 
 
 def test_views_match_numpy(unigpu_device):
@@ -137,8 +140,8 @@ def test_a_large_strided_view_comes_back(unigpu_device):
 
 def test_copy_from_broadcasts_and_never_converts(unigpu_device):
     array, row = unigpu_device.zeros((3, 4), np.int32), pattern(4, np.int32)
-    array.copy_from(row)
-    for source in (row.astype(np.int64), unigpu_device.zeros(4, np.float32)):
+    array.copy_from(row.tolist())
+    for source in (row.astype(np.int64), [1, 2, 3, 4.5], unigpu_device.zeros(4, np.float32)):
         with pytest.raises(TypeError, match="int32"):
             array.copy_from(source)
     with pytest.raises(ValueError, match="broadcast"):
