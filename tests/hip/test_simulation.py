@@ -129,6 +129,7 @@ def test_a_trap_ends_the_process():
     ("statement", "complaint"),
     [
         ("*x = __builtin_amdgcn_s_getpc();", "the intrinsic llvm.amdgcn.s.getpc"),
+        ("*x = (long long)malloc(*x);", "malloc, in"),
         ('asm volatile("s_nop 0");', 'the assembly "s_nop 0"'),
     ],
 )

@@ -48,7 +48,8 @@ std::unique_ptr<orc::LLJIT> make_jit() {
     InitializeNativeTargetAsmPrinter();
   });
   auto machine = checked(orc::JITTargetMachineBuilder::detectHost());
-  machine.setCodeGenOptLevel(CodeGenOptLevel::Less);
+  // The bitcode is optimised already, and tests spend far longer compiling kernels than in them.
+  machine.setCodeGenOptLevel(CodeGenOptLevel::None);
   auto jit = checked(orc::LLJITBuilder()
                          .setJITTargetMachineBuilder(std::move(machine))
                          .setPlatformSetUp(orc::setUpInactivePlatform)
