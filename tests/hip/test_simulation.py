@@ -103,6 +103,19 @@ def test_integer_division_never_faults(device, module):
     assert y.to_numpy()[2:].tolist() == [1, -(2**29)]
 
 
+def test_amds_allocator_serves_kernels(device):
+    source = """__global__ void kernel(int* x) {
+        volatile int* mine = (int*)malloc(16);
+        *mine = threadIdx.x;
+        __syncthreads();
+        x[threadIdx.x] = *mine;
+        free((void*)mine);
+    }"""
+    x = device.zeros(100, np.int32)
+    device.compile(source)["kernel"](x, grid=1, block=100)
+    np.testing.assert_array_equal(x.to_numpy(), np.arange(100))
+
+
 def test_printf_goes_through_amds_runtime():
     result = run_with_kernels('module["print_lanes"](grid=1, block=70)')
     assert sorted(result.stdout.splitlines()) == sorted(f"lane {i} of many 0.5" for i in range(70))
@@ -129,7 +142,6 @@ def test_a_trap_ends_the_process():
     ("statement", "complaint"),
     [
         ("*x = __builtin_amdgcn_s_getpc();", "the intrinsic llvm.amdgcn.s.getpc"),
-        ("*x = (long long)malloc(*x);", "malloc, in"),
         ('asm volatile("s_nop 0");', 'the assembly "s_nop 0"'),
     ],
 )

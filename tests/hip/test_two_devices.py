@@ -1,5 +1,6 @@
 """What only a second device shows."""
 
+import dataclasses
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -42,6 +43,19 @@ def test_each_device_has_its_own_modules(pair):
     for device, module, offset in zip(pair, modules, (100, 7), strict=True):
         y = add(module, device.asarray(X), device.empty(X.size, np.int32))
         np.testing.assert_array_equal(y, X + offset)
+
+
+def test_each_device_has_its_own_descriptors(pair):
+    op = unigpu.ReductionOp("adds", lhs=np.int32, identity=0, apply="lhs += rhs;")
+    impostor = unigpu.ReductionOp("subtracts", lhs=np.int32, identity=0, apply="lhs -= rhs;")
+    descriptor = dataclasses.replace(impostor.descriptor(pair[1]), redop_id=op.id)
+    with pytest.raises(ValueError, match="hip:1"):
+        unigpu.register_reduction([dataclasses.replace(descriptor, device=pair[0])])
+    unigpu.register_reduction([descriptor])
+    for device, expected in zip(pair, (X, -X), strict=True):
+        y = device.zeros(X.size, np.int32)
+        op.apply(y, device.asarray(X))
+        np.testing.assert_array_equal(y.to_numpy(), expected)
 
 
 def test_a_stream_of_the_other_device_is_refused(pair):

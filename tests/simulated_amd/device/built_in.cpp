@@ -35,7 +35,7 @@ void fill_buffer(const char* arguments) {
   }
 }
 
-// `malloc` in kernels is not simulated, so its heap needs no preparing.
+// The zeros of new memory are an empty heap: `malloc` in a kernel then asks the host for slabs.
 void prepare_heap(const char*) {}
 
 void refuse(const char*) {

@@ -199,7 +199,6 @@ void translate_instruction(Instruction& instruction) {
   if (auto* call = dyn_cast<CallInst>(&instruction)) {
     if (call->isInlineAsm()) return translate_assembly(*call);
     const Function* callee = call->getCalledFunction();
-    if (callee && callee->getName() == "__ockl_dm_alloc") refuse("malloc", *call);
     if (!callee || !callee->isIntrinsic()) return;
     if (Value* value = translate_intrinsic(*call, callee->getName().str())) {
       replace(*call, value);

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
 #include <map>
@@ -63,13 +64,21 @@ int device_memory_file() {
 // `file` is -1 for memory that no other process needs. Gives null if the system refuses.
 char* map_between_guards(size_t nbytes, int file, uint64_t offset) {
   constexpr int anonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-  void* outer = mmap(nullptr, nbytes + 2 * page_bytes, PROT_NONE, anonymous, -1, 0);
+  // Like AMD's, an allocation is aligned to up to 2 MiB. `malloc` in kernels counts on that.
+  const size_t alignment = std::min<size_t>(std::bit_floor(nbytes), 2 << 20);
+  const size_t outer_bytes = nbytes + alignment + page_bytes;
+  char* outer = static_cast<char*>(mmap(nullptr, outer_bytes, PROT_NONE, anonymous, -1, 0));
   if (outer == MAP_FAILED) return nullptr;
-  void* inner = mmap(static_cast<char*>(outer) + page_bytes, nbytes, PROT_READ | PROT_WRITE,
-                     MAP_FIXED | (file < 0 ? anonymous : MAP_SHARED), file, offset);
-  if (inner != MAP_FAILED) return static_cast<char*>(inner);
-  munmap(outer, nbytes + 2 * page_bytes);
-  return nullptr;
+  char* inner = outer + alignment - reinterpret_cast<uintptr_t>(outer) % alignment;
+  const int flags = MAP_FIXED | (file < 0 ? anonymous : MAP_SHARED);
+  if (mmap(inner, nbytes, PROT_READ | PROT_WRITE, flags, file, offset) == MAP_FAILED) {
+    munmap(outer, outer_bytes);
+    return nullptr;
+  }
+  char *low = inner - page_bytes, *high = inner + nbytes + page_bytes;
+  if (low > outer) munmap(outer, low - outer);
+  if (high < outer + outer_bytes) munmap(high, outer + outer_bytes - high);
+  return inner;
 }
 
 hsa_status_t unmap(void* address) {
@@ -161,6 +170,7 @@ hsa_status_t hsa_amd_agent_memory_pool_get_info(hsa_agent_t agent, hsa_amd_memor
 
 hsa_status_t hsa_amd_memory_pool_allocate(hsa_amd_memory_pool_t pool, size_t nbytes, uint32_t,
                                           void** out) {
+  if (nbytes == 0) return HSA_STATUS_ERROR_INVALID_ARGUMENT;
   const uint64_t agent = pool_of(pool).agent;
   std::lock_guard lock(mutex);
   if (nbytes > capacity_bytes(agent) - used_bytes[agent]) return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
@@ -210,6 +220,7 @@ hsa_status_t hsa_amd_ipc_memory_create(void* address, size_t, hsa_amd_ipc_memory
 hsa_status_t hsa_amd_ipc_memory_attach(const hsa_amd_ipc_memory_t* handle, size_t, uint32_t,
                                        const hsa_agent_t*, void** out) {
   const auto range = std::bit_cast<Range>(*handle);
+  if (range.nbytes == 0) return HSA_STATUS_ERROR_INVALID_ARGUMENT;
   const auto path = "/proc/" + std::to_string(range.process) + "/fd/" + std::to_string(range.file);
   const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
   if (file < 0) return HSA_STATUS_ERROR_INVALID_ARGUMENT;
