@@ -8,13 +8,15 @@ from bisect import bisect_left, insort
 class Segment:
     """What one call of the driver's `allocate` returned."""
 
-    __slots__ = ("address", "nbytes", "shared")
+    __slots__ = ("address", "export", "nbytes", "shared")
 
     def __init__(self, address: int, nbytes: int, *, shared: bool) -> None:
         self.address = address
         self.nbytes = nbytes
         self.shared = shared
         """Whether an arena divides it, as opposed to its being one block."""
+        self.export: tuple[bytes, bytes] | None = None
+        """Once it is shared with other processes: a unique name, and the driver's handle."""
 
 
 class Arena:

@@ -14,6 +14,7 @@ from unigpu._runtime.native import ArrayBase, contiguous_strides, set_array_type
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
+    from unigpu._runtime.ipc import IpcHandle
     from unigpu._runtime.stream import Stream
 
 
@@ -119,6 +120,16 @@ class Array(ArrayBase):
             self.device._default_stream._timeline.stamp(lease)
         for timeline, ticket in lease.resource.uses():
             timeline.wait(ticket)
+
+    def export_ipc(self) -> IpcHandle:
+        """Waits as `synchronize` does, and gives a picklable handle for `Device.import_ipc`.
+
+        This process must keep the array or the handle for as long as others use the memory.
+        Raises `ValueError` for pinned and managed arrays, and for another library's memory.
+        """
+        from unigpu._runtime.ipc import export_array
+
+        return export_array(self)
 
     def close(self) -> None:
         """Gives the memory up now, without blocking. Later use raises `ClosedError`.

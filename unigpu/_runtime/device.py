@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
-from unigpu._runtime import dlpack, importing, layout, transfers
+from unigpu._runtime import dlpack, importing, layout, pinning, transfers
 from unigpu._runtime.array import Array
 from unigpu._runtime.host_memory import lend_to_checker
 from unigpu._runtime.lifetime import Lifetime, watch_at_exit
@@ -23,11 +23,13 @@ from unigpu.backend import Checking, NativeLaunch, PeerAccess
 from unigpu.backend.errors import ClosedError, KernelError, UnsupportedError
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
     from os import PathLike
 
-    from numpy.typing import DTypeLike
+    from numpy.typing import DTypeLike, NDArray
 
     from unigpu._runtime.config import Config
+    from unigpu._runtime.ipc import IpcHandle
     from unigpu._runtime.module import Module
     from unigpu.backend import DeviceProperties, Driver, MemoryKind
 
@@ -259,6 +261,32 @@ class Device(DeviceBase):
             return None
         found = self._driver.pointer_info(operator.index(address))
         return None if found is None else found.kind
+
+    def pin(self, array: NDArray[Any], /) -> AbstractContextManager[NDArray[Any]]:
+        """`with dev.pin(array):` page-locks a NumPy array, for kernels and for direct copies.
+
+        Either end of the block may wait for the device. Raises `ValueError` for more than
+        `Config.hostreg_limit`, and for a range that lies partly in another pinned one.
+        """
+        return pinning.pin(self, array)
+
+    def managed_numpy(self) -> AbstractContextManager[None]:
+        """`with dev.managed_numpy():` makes this thread's new NumPy arrays managed memory.
+
+        They go straight into kernels, and stay valid after the block.
+        """
+        from unigpu._runtime.managed_numpy import managed_numpy
+
+        return managed_numpy(self)
+
+    def import_ipc(self, handle: IpcHandle, /) -> Array:
+        """Maps the array that another process on this machine gave to `export_ipc`. May block.
+
+        Raises `ValueError` for a handle of another backend or of this process.
+        """
+        from unigpu._runtime.ipc import import_array
+
+        return import_array(self, handle)
 
     def _allocate(self, shape: Any, dtype: DTypeLike, kind: MemoryKind) -> Array:
         """`empty`, where no free list has a block ready."""

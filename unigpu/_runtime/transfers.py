@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from unigpu._runtime import exporting, importing, layout, strided
+from unigpu._runtime import exporting, importing, layout, staging, strided
 from unigpu._runtime.host_memory import address_of
 from unigpu._runtime.native import ArrayBase, extents_overlap
 
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 # Up to this size, NumPy rearranges data sooner than a kernel could be compiled or launched.
 _HOST_WORK_BYTES = 1 << 20
-# A driver may block while it copies ordinary memory, and Ctrl-C must get through in between.
-_HOST_CHUNK_BYTES = 64 << 20
 # CUDA queues an upload of this size without waiting for the stream.
 _PATTERN_BYTES = 32 << 10
 # Beyond this, a kernel fills faster than copies that double the filled part.
@@ -111,21 +109,13 @@ def to_numpy(source: Array, out: NDArray[Any] | None, stream: Stream) -> NDArray
 
 def upload(destination: Array, host: NDArray[Any], stream: Stream) -> None:
     """Copies C-contiguous host data over the bytes that `destination` spans, and waits."""
-    _move(destination._low, address_of(host), destination, host, stream)
+    staging.move(destination, host, stream, to_device=True)
 
 
 def download(host: NDArray[Any], source: Array, stream: Stream) -> None:
     """Copies the bytes that `source` spans into C-contiguous host memory, and waits."""
     _wait_if_busy(stream)
-    _move(address_of(host), source._low, source, host, stream)
-
-
-def _move(target: int, origin: int, array: Array, host: NDArray[Any], stream: Stream) -> None:
-    with stream._using(array, host) as handle:
-        for done in range(0, host.nbytes, _HOST_CHUNK_BYTES):
-            nbytes = min(_HOST_CHUNK_BYTES, host.nbytes - done)
-            stream._device._driver.copy(target + done, origin + done, nbytes, handle)
-    stream.synchronize()
+    staging.move(source, host, stream, to_device=False)
 
 
 def _wait_if_busy(stream: Stream) -> None:
