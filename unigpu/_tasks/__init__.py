@@ -1,0 +1,1 @@
+"""Tasks: Python functions whose device work is tracked, run on a pool of streams."""

@@ -1,0 +1,91 @@
+"""`Executor`: the public face of the scheduler."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from unigpu._runtime.device import Device
+from unigpu._runtime.stream import Event
+from unigpu._tasks.current import is_stream_aware
+from unigpu._tasks.scheduler import Scheduler
+from unigpu._tasks.task import Task
+
+T = TypeVar("T")
+
+_MOST_STREAMS = 1024
+
+
+class Executor(concurrent.futures.Executor):
+    """Runs functions as tasks on one device, each on a thread and a stream of its pool.
+
+    `streams` is the pool's size, by default `Config.task_streams`. At most that many functions
+    run at once. Leaving a `with` block waits for every task.
+    """
+
+    def __init__(self, device: Device, *, streams: int | None = None) -> None:
+        if not isinstance(device, Device):
+            raise TypeError(
+                f"Executor takes a Device, from unigpu.device(), not {type(device).__name__}"
+            )
+        count = device._config.task_streams if streams is None else operator.index(streams)
+        if not 1 <= count <= _MOST_STREAMS:
+            source = "task_streams (-ll:streams)" if streams is None else "streams"
+            raise ValueError(f"{source} must be from 1 to {_MOST_STREAMS}, not {count}")
+        self._scheduler = Scheduler(device, count)
+
+    def submit(  # type: ignore[override]
+        self,
+        fn: Callable[..., T],
+        /,
+        *args: Any,
+        after: Iterable[Task[Any] | Event] = (),
+        **kwargs: Any,
+    ) -> Task[T]:
+        """Schedules `fn(*args, **kwargs)` to follow the tasks and events in `after`.
+
+        Does not block, and keeps the arguments alive until `fn` returns. If a precondition fails
+        or is cancelled, so is this task. Raises `RuntimeError` after `shutdown`.
+        """
+        self._scheduler.device._check_process()
+        if not callable(fn):
+            raise TypeError(f"submit takes a function, not {type(fn).__name__}")
+        # The stream must come before the arguments that a partial has bound.
+        while isinstance(fn, functools.partial):
+            fn, args, kwargs = fn.func, (*fn.args, *args), fn.keywords | kwargs
+        task: Task[T] = Task(self._scheduler, (fn, args, kwargs), is_stream_aware(fn))
+        self._scheduler.submit(task, _preconditions(after))
+        return task
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Refuses new tasks, and gives up the threads and streams once the others are complete.
+
+        Blocks until then if `wait`. `cancel_futures` first cancels those that have not started.
+        A task's failure is not raised here: it stays in the task.
+        """
+        if not self._scheduler.device._inherited:
+            self._scheduler.shut_down(wait=wait, cancel=cancel_futures)
+
+
+def _preconditions(after: Iterable[Task[Any] | Event]) -> list[Task[Any] | Event]:
+    try:
+        items = iter(after)
+    except TypeError:
+        raise TypeError(
+            f"after takes a list of tasks or events, not {type(after).__name__}"
+        ) from None
+    preconditions = list(items)
+    for item in preconditions:
+        if isinstance(item, Task):
+            item._scheduler.device._check_process()
+        elif isinstance(item, Event):
+            item._device._check_process()
+        else:
+            raise TypeError(
+                f"after takes unigpu tasks and events, not {type(item).__name__}. "
+                "For a stream, pass stream.record()."
+            )
+    return preconditions
