@@ -9,13 +9,17 @@ from pathlib import Path
 
 from unigpu.backend import CompileRequest, CompileResult, ImageContents
 from unigpu.backend.errors import CompileError, UnavailableError
-from unigpu.cpu import flags, host, linker, objects, packing, toolchain
+from unigpu.cpu import casts, flags, host, linker, objects, packing, toolchain
 from unigpu.cpu.objects import ObjectFile
+from unigpu.cpu.toolchain import Toolchain
 from unigpu.cpu.variant import Variant
 
 _FOLDER = Path(__file__).parent
 # Whatever shapes an image, besides the request and the toolchain.
-_RECIPE = ("abi.h", "prelude.h", "entry.h", "compiler.py", "flags.py", "linker.py", "objects.py")
+_RECIPE = (
+    *("abi.h", "prelude.h", "entry.h"),
+    *("casts.py", "compiler.py", "flags.py", "linker.py", "objects.py"),
+)
 
 
 class CpuCompiler:
@@ -50,9 +54,8 @@ class CpuCompiler:
                 *("-include", str(_FOLDER / "entry.h"), "-I", str(folder / "include")),
                 f"-ffile-prefix-map={folder}/=",
                 *flags.compile_flags(request, self._variant, is_clang=tools.is_clang),
-                *("-c", str(source), "-o", str(output)),
             ]
-            log = tools.run(arguments, "compilation failed")
+            log = _make_object(tools, arguments, source, output)
             data = output.read_bytes()
             code = ObjectFile(data)
             symbols = {name: code.target_of(record) for record, name in records.items()}
@@ -94,6 +97,24 @@ class CpuCompiler:
             {name: kernel and kernel.parameters for name, kernel in manifest.kernels.items()},
             {name: size for name, (_, size) in manifest.variables.items()},
         )
+
+
+def _make_object(tools: Toolchain, arguments: list[str], source: Path, output: Path) -> str:
+    """Returns the compiler's log."""
+
+    def run(*last: str | Path) -> str:
+        return tools.run([*arguments, *map(str, last)], "compilation failed")
+
+    if tools.is_clang or host.machine() != "x86_64":
+        return run("-c", source, "-o", output)
+    assembly = source.with_suffix(".s")
+    for extra in ((), ("-fno-tree-vectorize",)):
+        log = run(*casts.COMPILER_FLAGS, *extra, "-S", source, "-o", assembly)
+        text = assembly.read_text(encoding="utf-8", errors="surrogateescape")
+        if not casts.has_vector_casts(text):
+            break
+    _write(assembly, casts.saturate(text))
+    return log + tools.run(["-c", str(assembly), "-o", str(output)], "compilation failed")
 
 
 @contextlib.contextmanager

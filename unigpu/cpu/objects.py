@@ -144,7 +144,8 @@ class ObjectFile:
         return tuple(parameters)
 
     def _shared_memory_reached(self, start: int) -> set[Symbol]:
-        seen, pending, reached = {start}, [start], set()
+        seen, pending = {start}, [start]
+        reached: set[Symbol] = set()
         while pending:
             section = pending.pop()
             reached.update(self._by_section.get(section, ()) if section else ())

@@ -1,0 +1,108 @@
+"""Source means on cpu what it means on a GPU, with either host compiler."""
+
+import numpy as np
+import pytest
+
+import unigpu
+from unigpu.cpu import host
+
+CASTS = {
+    f"cast<{real}, {integer}>": (real_dtype, integer_dtype)
+    for real, real_dtype in (("float", "f4"), ("double", "f8"))
+    for integer, integer_dtype in (
+        ("int", "i4"),
+        ("int64_t", "i8"),
+        ("unsigned", "u4"),
+        ("uint64_t", "u8"),
+    )
+}
+DIVISIONS = {"divide<int>": "i4", "divide<int64_t>": "i8", "divide<uint16_t>": "u2"}
+DIVISIONS |= {"divide<uint8_t>": "u1"}
+
+
+@pytest.fixture
+def device():
+    return unigpu.device("cpu")
+
+
+@pytest.fixture
+def module(build):
+    return build("cpu", "semantics.cu", kernels=(*CASTS, *DIVISIONS))
+
+
+def check_cast(device, module, name):
+    real, integer = CASTS[name]
+    limits = np.iinfo(integer)
+    values = np.array([0, 1.9, -1.9, 2**31, 2**32, 2**63, 2**64, -3e30, np.inf, -np.inf] * 7, real)
+    expected = [int(min(max(float(value), limits.min), limits.max)) for value in values]
+    out = device.empty(values.size + 1, integer)
+    with_nan = device.asarray(np.append(values, np.array(np.nan, real)))
+    module[name](with_nan, out, out.size, grid=1, block=1)
+    assert out.to_numpy().tolist() == [*expected, 0]
+
+
+@pytest.mark.parametrize("name", CASTS)
+def test_casts_to_integers_saturate(device, module, compiler, name):
+    lacks_instruction = host.machine() == "x86_64" and "avx512f" not in host.features()
+    if CASTS[name][1].startswith("u") and compiler == "g++" and lacks_instruction:
+        pytest.skip("g++ has no conversion to unsigned of its own without AVX-512")
+    check_cast(device, module, name)
+
+
+@pytest.mark.skipif(host.machine() != "x86_64", reason="needs an x86-64 processor")
+def test_signed_casts_saturate_on_the_oldest_processors(device, build):
+    names = tuple(name for name, (_, integer) in CASTS.items() if integer.startswith("i"))
+    module = build("cpu", "semantics.cu", kernels=names, options=("-march=x86-64",))
+    for name in names:
+        check_cast(device, module, name)
+
+
+@pytest.mark.parametrize("name", DIVISIONS)
+def test_integer_division_never_traps(device, module, name):
+    dtype = np.dtype(DIVISIONS[name])
+    least = np.iinfo(dtype).min
+    dividends = np.array([7, 100, least], dtype)
+    divisors = np.array([0, 7, -1]).astype(dtype)
+    out = device.empty((3, 2), dtype)
+    module[name](device.asarray(dividends), device.asarray(divisors), out, grid=1, block=3)
+    assert out.to_numpy()[1:].tolist() == [[14, 2], [least, 0]]
+
+
+def test_signed_integers_wrap_and_types_may_be_punned(device, module):
+    word, out = device.zeros(1, np.int32), device.full(2, 9, np.int32)
+    module["wraps"](2**31 - 1, out, grid=1, block=1)
+    module["puns"](word, word.view(np.float32), out[1:], grid=1, block=1)
+    assert out.to_numpy().tolist() == [1, 0]
+
+
+def test_shared_memory_does_not_survive_a_launch(device, module):
+    out = device.empty(17, np.float32)
+    for writes in (False, True, False):
+        module["leaves_shared_behind"](out, writes, grid=1, block=8, shared_bytes=32)
+        np.testing.assert_array_equal(out.to_numpy(), [1 if writes else np.nan] * 16 + [0])
+
+
+def test_static_shared_memory_is_counted_for_each_kernel(device, module):
+    limit, out = device.properties.max_shared_bytes, device.empty(100, np.int32)
+    module["wraps"](0, out, grid=1, block=1, shared_bytes=limit)
+    module["reverses"](out, grid=1, block=100, shared_bytes=limit - 400)
+    np.testing.assert_array_equal(out.to_numpy(), np.arange(100)[::-1])
+    with pytest.raises(ValueError, match="shared"):
+        module["reverses"](out, grid=1, block=100, shared_bytes=limit - 399)
+
+
+def test_locals_survive_barriers_and_exited_threads_are_not_awaited(device, module):
+    out = device.zeros((3, 1024), np.int32)
+    module["large_frames"](out, 3000, grid=3, block=1024)
+    thread = np.arange(1024)
+    stays = thread % 3 != 1
+    expected = np.where(stays, thread * (2999 - thread) + stays.sum(), 0)
+    np.testing.assert_array_equal(out.to_numpy(), [expected] * 3)
+
+
+def test_lanes_reconverge_after_a_branch(device, module):
+    out = device.empty((40, 2), np.uint64)
+    module["reconverges"](out, grid=1, block=40)
+    warps = [0xFFFFFFFF] * 32 + [0xFF] * 8
+    expected = [[(lane % 4 == 0) * (0x11111111 & warp), warp] for lane, warp in enumerate(warps)]
+    assert out.to_numpy().tolist() == expected
