@@ -75,7 +75,7 @@ def _compile(rocm, folder):
     def object_file(source):
         # Only what runs for each lane repays the optimiser's time.
         level = "-O2" if source.stem in ("block", "intrinsics") else "-O0"
-        command = [*compiler, level, "-Wall", "-fno-rtti", "-ftls-model=initial-exec", "-c"]
+        command = [*compiler, level, "-Wall", "-fno-rtti", "-c"]
         name = f"objects/{source.stem}-{_digest([source, *headers], str([*command, rocm]))}"
 
         def make(output):

@@ -26,7 +26,7 @@ void on_segmentation_fault(int number, siginfo_t* info, void* context) {
 
 }  // namespace
 
-thread_local constinit const char* running_kernel = nullptr;
+[[gnu::tls_model("initial-exec")]] thread_local constinit const char* running_kernel = nullptr;
 
 uint64_t now_ns() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
