@@ -118,6 +118,8 @@ class Timeline(TimelineBase):
                 self._markers.popleft()
             if observed or (self._checker is None and not self._has_news()):
                 self.observed = max(self.observed, ticket)
+            if self.observed >= self.completed:
+                self._last_done = None
         if progress or self.completed == self.issued:  # Ctrl-C may have cut the last call short.
             self.settle_dropped()
         self._leave_if_finished()
@@ -216,7 +218,8 @@ class Timeline(TimelineBase):
             return self._markers[0] if self._markers else None
 
     def _leave_if_finished(self) -> None:
-        if self._ended and self.completed >= self.issued and not self._has_news():
+        settled = self.completed if self._checker is None else self.observed
+        if self._ended and settled >= self.issued and not self._has_news():
             self.index_report = None
             self._lifetime.timelines.discard(self)
 
