@@ -1,5 +1,6 @@
 """Kernels and variables are found before compiling, so that one compile is enough."""
 
+import numpy as np
 import pytest
 
 import unigpu
@@ -66,6 +67,8 @@ def test_kernels_are_found(source, kernels):
         ("__device__ struct { int x; } a; extern __device__ int b;", ["a"], False),
         ("constexpr __device__ int a = 1; extern __shared__ int b[];", [], False),
         ("template <class T> __device__ T a;", [], True),
+        ("int unmarked;", [], True),
+        ("const int a = 1; struct S; struct T : S {}; enum E : int; namespace n = m;", [], False),
         ("__device__ int f() { static int calls; return ++calls; }", [], True),
         ("void f() { static const int a = 1; static __shared__ int b; }", [], False),
         ("void f() { __shared__ static int b; } struct S { static int g() {} };", [], False),
@@ -182,3 +185,13 @@ def test_observers_can_replay_every_compile_for_another_target(cpu, nvrtc):
     assert [target for _, target in seen] == ["cpu"] * 3
     assert len({program for program, _ in seen}) == 2
     assert list(build(seen[-1][0], nvrtc)._catalog.kernels) == ["t<char>"]
+
+
+def test_operators_leave_a_module_free_to_make_instances_later(cpu):
+    triple = np.dtype([("a", "f8"), ("b", "f8"), ("c", "f8")])  # Its atomic form takes a lock.
+    operators = [
+        unigpu.reduction("sum", np.float16),
+        unigpu.ReductionOp("add_a", lhs=triple, identity=(0, 0, 0), apply="lhs.a += rhs.a;"),
+    ]
+    module = cpu.compile("template <class T> __global__ void t(T) {}", reductions=operators)
+    assert module["t<int>"].name == "t<int>"

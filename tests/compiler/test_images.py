@@ -124,7 +124,7 @@ def test_another_format_or_any_changed_byte_is_refused(compiled):
             )
 
 
-def test_cuda_code_is_linked_without_a_gpu(nvrtc, capfd):
+def test_cuda_code_is_linked_without_a_gpu(nvrtc, capfd, tmp_path):
     caller, library = (
         unigpu.compile(source, target=nvrtc, relocatable=True)
         for source in (
@@ -132,7 +132,8 @@ def test_cuda_code_is_linked_without_a_gpu(nvrtc, capfd):
             "__device__ int v; __device__ int f() { return v; }",
         )
     )
-    contents = inspect(unigpu.link([caller, library]).image, nvrtc)
+    library.save(tmp_path / "library.bin")
+    contents = inspect(unigpu.link([caller, tmp_path / "library.bin"]).image, nvrtc)
     assert (list(contents.kernels), contents.variables["v"]) == (["_Z1kPi"], 4)
     with pytest.raises(unigpu.CompileError, match="Undefined reference to '_Z1fv'"):
         unigpu.link([caller])

@@ -17,6 +17,7 @@ from unigpu._compiler.preprocessor import Preprocessor
 from unigpu._compiler.probes import Label
 
 _MAX_READINGS = 4
+_MAX_NAMESPACE_DEPTH = 256
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _MEMORY_SPACES = {"__device__", "__constant__", "__managed__"}
 _NOT_STATE = {"constexpr", "typedef", "using", "__shared__"}
@@ -94,6 +95,8 @@ class _Scanner:
                 del self._scopes[-1:]
             elif token == ";":
                 self._declare(head, has_body=False)
+            elif len(self._scopes) > _MAX_NAMESPACE_DEPTH:
+                break
             elif token == "{" and "namespace" in head[:2]:
                 name = "".join(head[1:]) if head[0] == "namespace" else ""  # Not an inline one.
                 self._scopes.append(name and name + "::")
@@ -135,12 +138,15 @@ class _Scanner:
         if "__global__" in head:
             if is_defined:
                 self._declare_kernel(head, is_template=is_template, is_instance=is_instance)
-        elif not has_body and _MEMORY_SPACES & set(head) and not _NOT_STATE & set(head):
-            for name in _variable_names(head):
-                if is_template or is_instance or "__managed__" in head:
-                    self._found.has_hidden_state = True
-                elif not name.startswith("unigpu_"):
-                    self._found.variables["".join(self._scopes) + name] = None
+        elif not has_body and not _NOT_STATE & set(head):
+            self._declare_variables(head, is_plain=not (is_template or is_instance))
+
+    def _declare_variables(self, head: list[str], *, is_plain: bool) -> None:
+        names = [name for name in _variable_names(head) if not name.startswith("unigpu_")]
+        if is_plain and _MEMORY_SPACES & set(head) and "__managed__" not in head:
+            self._found.variables |= {"".join(self._scopes) + name: None for name in names}
+        elif names and (_MEMORY_SPACES & set(head) or _is_mutable_global(head)):
+            self._found.has_hidden_state = True
 
     def _declare_kernel(self, head: list[str], *, is_template: bool, is_instance: bool) -> None:
         end = max((i for i, item in enumerate(head) if item.startswith("(")), default=0)
@@ -220,6 +226,13 @@ def _label(parameter: list[str]) -> Label:
     if len(words) < 2 or words[-1] in _TYPE_WORDS:
         return Label("", "".join(words[-1:]))
     return Label(words[-1], "" if words[-2] == "View" else words[-2])
+
+
+def _is_mutable_global(head: list[str]) -> bool:
+    """Whether it is like `int count;`, which only AMD's compiler keeps kernels from using."""
+    if {"struct", "class", "union", "enum"} & set(head):
+        return head[-1].isidentifier() and any(item.startswith("{") for item in head)
+    return len(head) > 1 and not {"const", "namespace", "concept"} & set(head)
 
 
 def _variable_names(head: list[str]) -> Iterator[str]:

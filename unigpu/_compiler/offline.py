@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unigpu._compiler.binary import Binary, Catalog
+from unigpu._compiler.binary import Binary, Catalog, decode
 from unigpu.backend.compiler import Linking
 from unigpu.backend.errors import CompileError, UnsupportedError
 from unigpu.backend.registry import compiler_for
@@ -53,15 +54,17 @@ def compile(
     return binary
 
 
-def link(binaries: Iterable[Binary]) -> Binary:
-    """Joins binaries that were compiled for one target with `relocatable=True`.
+def link(binaries: Iterable[Binary | str | os.PathLike[str]]) -> Binary:
+    """Joins binaries, or saved ones by their paths, of one target and with `relocatable=True`.
 
     Blocks. Raises `CompileError` for a symbol that is missing or defined twice, and
     `UnsupportedError` if the target's compiler cannot link.
     """
     from unigpu._compiler.diagnostics import explain
 
-    parts = list(binaries)
+    if isinstance(binaries, Binary | str | os.PathLike):
+        raise TypeError("link takes a list of binaries")
+    parts = [_as_binary(part) for part in binaries]
     _require_linkable(parts)
     target = parts[0].target
     compiler = compiler_for(target)
@@ -74,12 +77,18 @@ def link(binaries: Iterable[Binary]) -> Binary:
     return Binary(target, result.image, result.log, _merge([part._catalog for part in parts]))
 
 
+def _as_binary(part: object) -> Binary:
+    if isinstance(part, Binary):
+        return part
+    if isinstance(part, str | os.PathLike):
+        return decode(Path(part).read_bytes())
+    raise TypeError(f"link takes Binary objects or paths of saved ones, not {type(part).__name__}")
+
+
 def _require_linkable(parts: list[Binary]) -> None:
     if not parts:
         raise ValueError("link needs at least one binary")
     for number, part in enumerate(parts):
-        if not isinstance(part, Binary):
-            raise TypeError(f"link takes Binary objects, not {type(part).__name__}")
         if not part._catalog.is_relocatable:
             raise ValueError(f"binary {number} was not compiled with relocatable=True")
         if part.target != parts[0].target:
