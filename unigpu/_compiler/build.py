@@ -6,10 +6,12 @@ import functools
 import hashlib
 import os
 import sys
+import time
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from unigpu import _log
 from unigpu._compiler import cache
 from unigpu._compiler.binary import Binary
 from unigpu._compiler.includes import shipped_headers
@@ -42,8 +44,13 @@ def build(program: Program, target: str) -> Binary:
     if binary is None:
         from unigpu._compiler.translation import translate
 
+        start = time.perf_counter()
         binary = translate(program, target, compiler, headers)
+        seconds = time.perf_counter() - start
+        _log.debug("compile", "compiled %s for %s in %.2f s", program.name, target, seconds)
         cache.store(key, binary)
+    else:
+        _log.debug("compile", "took %s for %s from the cache", program.name, target)
     return binary
 
 

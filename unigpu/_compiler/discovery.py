@@ -7,6 +7,7 @@ A name that is found here wrongly costs a second compile, and never gives a wron
 from __future__ import annotations
 
 import contextlib
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -63,22 +64,49 @@ def discover(source: str, headers: Mapping[str, str]) -> Declarations:
 
 
 def _has_narrow_mask(tokens: list[str]) -> bool:
-    # Source that asks for the warp's size may well choose its mask with `if constexpr`.
-    return "constexpr" not in (
-        tokens[i + 1] for i, t in enumerate(tokens[:-1]) if t == "if"
-    ) and any(
-        tokens[index + 1 : index + 4 : 2] in (["(", ","], ["(", ")"])
-        and tokens[index + 2].lower().removesuffix("u") == "0xffffffff"
-        for index, token in enumerate(tokens)
-        if token.startswith("__") and _WARP_CALL.fullmatch(token)
-    )
+    if ("if", "constexpr") in itertools.pairwise(tokens):
+        return False  # It may choose its masks by the warp's size, which the compiler will tell.
+    for index, token in enumerate(tokens):
+        if token.startswith("__") and _WARP_CALL.fullmatch(token):
+            first_argument = "".join(tokens[index + 1 : index + 4]).lower()
+            if re.fullmatch(r"\(0xffffffffu?[,)]", first_argument):
+                return True
+    return False
+
+
+class _Head:
+    """A declaration as far as it has been read, without its attributes."""
+
+    def __init__(self) -> None:
+        self.items: list[str] = []
+        """Tokens. A bracketed group is one item: its tokens joined by spaces."""
+        self._has_parameters = self._is_initialised = False
+
+    @property
+    def is_function(self) -> bool:
+        return self._has_parameters and not self._is_initialised
+
+    def scope(self) -> str | None:
+        """What a `{` here adds to the names inside it, or None if it opens no such scope."""
+        if self.items[:1] == ["namespace"] and len(self.items) > 1:
+            return "".join(self.items[1:]) + "::"
+        is_linkage = self.items[:1] == ["extern"] and len(self.items) == 2
+        return "" if is_linkage or "namespace" in self.items[:2] else None
+
+    def add(self, item: str) -> None:
+        if item.startswith("(") and self.items and _ATTRIBUTE.fullmatch(self.items[-1]):
+            if self.items[-1] not in _MEMORY_SPACES:
+                self.items.pop()
+        elif not item.startswith("[ ["):
+            self._has_parameters |= item.startswith("(")
+            # In a template's head, `=` gives a default; in an operator, it is part of the name.
+            if item == "=" and "template" not in self.items[:3]:
+                self._is_initialised |= "operator" not in self.items[-3:]
+            self.items.append(item)
 
 
 class _Scanner:
-    """Splits tokens into the declarations at namespace scope.
-
-    In a declaration, a bracketed group is one item: its tokens joined by spaces.
-    """
+    """Splits tokens into the declarations at namespace scope."""
 
     def __init__(self, tokens: list[str], found: Declarations) -> None:
         self._tokens = iter(tokens)
@@ -88,41 +116,26 @@ class _Scanner:
 
     def scan(self) -> Counter[str]:
         """Adds to the declarations. Returns how often each kernel is defined."""
-        head: list[str] = []
-        has_parameters = is_initialised = False
+        head = _Head()
         for token in self._tokens:
+            if len(self._scopes) > _MAX_NAMESPACE_DEPTH:
+                break
             if token == "}":
                 del self._scopes[-1:]
             elif token == ";":
-                self._declare(head, has_body=False)
-            elif len(self._scopes) > _MAX_NAMESPACE_DEPTH:
-                break
-            elif token == "{" and "namespace" in head[:2]:
-                name = "".join(head[1:]) if head[0] == "namespace" else ""  # Not an inline one.
-                self._scopes.append(name and name + "::")
-            elif token == "{" and head[:1] == ["extern"] and len(head) == 2:
-                self._scopes.append("")
-            elif token == "{" and has_parameters and not is_initialised:
+                self._declare(head.items, has_body=False)
+            elif token == "{" and (scope := head.scope()) is not None:
+                self._scopes.append(scope)
+            elif token == "{" and head.is_function:
                 self._note_statics(_take_group(token, self._tokens))
-                self._declare(head, has_body=True)
+                self._declare(head.items, has_body=True)
             else:
-                item = " ".join(_take_group(token, self._tokens)) if token in _CLOSERS else token
+                group = _take_group(token, self._tokens) if token in _CLOSERS else [token]
                 if token == "{":
-                    self._note_statics(item.split(" "))
-                if token == "(" and head and _ATTRIBUTE.fullmatch(head[-1]):
-                    if head[-1] not in _MEMORY_SPACES:
-                        head.pop()
-                elif not item.startswith("[ ["):
-                    has_parameters |= token == "("
-                    # In a template's head, `=` gives a default; in an operator, it is the name.
-                    is_initialised |= item == "=" and not {"template", "operator"} & {
-                        *head[:3],
-                        *head[-3:],
-                    }
-                    head.append(item)
+                    self._note_statics(group)
+                head.add(" ".join(group))
                 continue
-            head = []
-            has_parameters = is_initialised = False
+            head = _Head()
         return self._definitions
 
     def _declare(self, head: list[str], *, has_body: bool) -> None:
