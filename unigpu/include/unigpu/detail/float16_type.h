@@ -26,6 +26,13 @@ struct alignas(2) UNIGPU_SCALAR {
   __device__ __forceinline__ operator float() const { return UNIGPU_FORMAT::widen(bits_); }
   __device__ __forceinline__ operator UNIGPU_RAW() const { return {bits_}; }
 
+  __device__ __forceinline__ UNIGPU_SCALAR& operator=(const UNIGPU_RAW& raw) {
+    bits_ = raw.x;
+    return *this;
+  }
+  __device__ __forceinline__ void operator=(const UNIGPU_RAW& raw) volatile { bits_ = raw.x; }
+  __device__ __forceinline__ operator UNIGPU_RAW() const volatile { return {bits_}; }
+
  private:
   unsigned short bits_;
 };

@@ -25,6 +25,15 @@
   UNIGPU_FORWARD(name, __ocml_##routine##_f32, __ocml_##routine##_f64, PARAMETERS, __VA_ARGS__)
 #define UNIGPU_LIBRARY(name, ...) UNIGPU_OCML(name, name, __VA_ARGS__)
 #define UNIGPU_SPECIAL UNIGPU_OCML
+// Fast maths turns these into their intrinsics, as it does on NVIDIA.
+#if defined(__CLANG_GPU_APPROX_TRANSCENDENTALS__)
+#define __ocml_sin_f32 __ocml_native_sin_f32
+#define __ocml_cos_f32 __ocml_native_cos_f32
+#define __ocml_exp_f32 __ocml_native_exp_f32
+#define __ocml_log_f32 __ocml_native_log_f32
+#define __ocml_log2_f32 __ocml_native_log2_f32
+#define __ocml_log10_f32 __ocml_native_log10_f32
+#endif
 #else
 #include <unigpu/detail/math_cpu.h>
 #define UNIGPU_LIBRARY(name, PARAMETERS, ...)          \
@@ -156,6 +165,13 @@ UNIGPU_DERIVED(double, )
 UNIGPU_OVERLOADED(float)
 UNIGPU_OVERLOADED(double)
 #undef UNIGPU_OVERLOADED
+
+__device__ __forceinline__ int __isnanf(float x) { return isnan(x); }
+__device__ __forceinline__ int __isinff(float x) { return isinf(x); }
+__device__ __forceinline__ int __finitef(float x) { return isfinite(x); }
+__device__ __forceinline__ int __isnan(double x) { return isnan(x); }
+__device__ __forceinline__ int __isinf(double x) { return isinf(x); }
+__device__ __forceinline__ int __finite(double x) { return isfinite(x); }
 
 __device__ __forceinline__ float nanf(const char*) { return __builtin_nanf(""); }
 __device__ __forceinline__ double nan(const char*) { return __builtin_nan(""); }

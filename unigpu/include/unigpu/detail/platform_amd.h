@@ -24,9 +24,16 @@
 #define __global__ __attribute__((global))
 #define __shared__ __attribute__((shared))
 #define __constant__ __attribute__((constant))
+#define __managed__ __device__  // The host reaches variables only through their module.
 #define __forceinline__ inline __attribute__((always_inline))
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __grid_constant__
+
+// Clang takes no `alignas` after `__shared__`, as CUDA does, but it takes GNU's attribute there.
+// That one does not fit every other place, so the compiler asks for it only where it is needed.
+#if defined(__UNIGPU_HIP_LATE_ALIGNAS__)
+#define alignas(...) __attribute__((aligned(::unigpu::detail::alignment<__VA_ARGS__>())))
+#endif
 
 // The second argument means blocks to CUDA and waves to HIP. It is a hint, and is dropped.
 #define __launch_bounds__(...) UNIGPU_LAUNCH_BOUNDS(__VA_ARGS__, 0)
@@ -65,6 +72,15 @@ struct dim3 {
 
 namespace unigpu {
 namespace detail {
+
+template <class T>
+constexpr size_t alignment() {
+  return alignof(T);
+}
+template <size_t nbytes>
+constexpr size_t alignment() {
+  return nbytes;
+}
 
 // The type of threadIdx and its like: reading a member calls the device library.
 template <size_t (*Read)(unsigned)>

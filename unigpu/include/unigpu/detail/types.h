@@ -56,6 +56,12 @@ struct remove_reference<T&> : enable_if<true, T> {};
 template <class T>
 struct remove_reference<T&&> : enable_if<true, T> {};
 
+// Not in <type_traits> itself: the cpu backend runs slower code for a file that has this qualifier.
+template <class T>
+struct remove_volatile : enable_if<true, T> {};
+template <class T>
+struct remove_volatile<volatile T> : enable_if<true, T> {};
+
 template <class T, class... Candidates>
 struct is_one_of : flag<false> {};
 template <class T, class... Rest>

@@ -1,15 +1,15 @@
 // float4 and its like, with CUDA's layout. Their operators come with <hip/hip_vector_types.h>.
 #pragma once
 
-#define UNIGPU_FOR_EACH_VECTOR_FAMILY(X)                                                        \
-  X(char, signed char)                                                                          \
-  X(uchar, unsigned char)                                                                       \
-  X(short, short)                                                                               \
-  X(ushort, unsigned short)                                                                     \
-  X(int, int)                                                                                   \
-  X(uint, unsigned)                                                                             \
-  X(long, long) X(ulong, unsigned long) X(longlong, long long) X(ulonglong, unsigned long long) \
-      X(float, float) X(double, double)
+// clang-format off
+#define UNIGPU_FOR_EACH_VECTOR_FAMILY(X)                    \
+  X(char, signed char)    X(uchar, unsigned char)           \
+  X(short, short)         X(ushort, unsigned short)         \
+  X(int, int)             X(uint, unsigned)                 \
+  X(long, long)           X(ulong, unsigned long)           \
+  X(longlong, long long)  X(ulonglong, unsigned long long)  \
+  X(float, float)         X(double, double)
+// clang-format on
 
 #if !defined(UNIGPU_CUDA)
 

@@ -99,6 +99,7 @@ static_assert(!is_signed<Padded>::value && is_trivially_copyable<float4>::value,
 static_assert(is_same<decltype(std::sqrt(2.0f)), float>::value, "");
 static_assert(is_same<decltype(std::pow(2, 2.0f)), double>::value, "");
 
+__managed__ int unused;
 __device__ float unbounded = INFINITY;
 
 __global__ void constants(double* out) {
@@ -166,6 +167,6 @@ __global__ void __launch_bounds__(64, 2) odds_and_ends(const int4* __restrict__ 
   int total = 0;
   for (int weight : {1, 10}) total += weight * twice(parts[0]);
   assert(total == 22 * v.w);
-  out[0] = total;
+  out[0] = total + isnan(total) + __isinff(fma(2.0f, 0.5, 1));
   out[1] = clock64() >= start;
 }
