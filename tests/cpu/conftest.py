@@ -1,4 +1,5 @@
 import functools
+import os
 import shutil
 from pathlib import Path
 
@@ -7,9 +8,10 @@ import pytest
 import unigpu
 
 KERNELS = Path(__file__).parent / "kernels"
+COMPILERS = [os.environ["CXX"]] if os.environ.get("CXX") else ["g++", "clang++"]
 
 
-@pytest.fixture(scope="session", params=["g++", "clang++"])
+@pytest.fixture(scope="session", params=COMPILERS)
 def compiler(request):
     if not shutil.which(request.param):
         pytest.skip(f"{request.param} is not installed")

@@ -80,8 +80,8 @@ CASES = [
 def test_planted_bug_is_found(device, planted, compiler, case):
     marker, values, grid, block, at_block, at_thread, message = case
     name = marker.split()[0]
-    if name == "misaligned_vector" and compiler == "clang++":
-        pytest.skip("Clang 14 does not check the alignment of a struct that is copied whole")
+    if name == "misaligned_vector" and "clang" in compiler:
+        pytest.skip("Clang does not check the alignment of a struct that is copied whole")
     arguments = [device.asarray(v) if isinstance(v, np.ndarray) else v for v in values]
     planted[name](*arguments, grid=grid, block=block, shared_bytes=128)
     with pytest.raises(unigpu.CheckError, match=message) as caught:
@@ -230,3 +230,10 @@ class TestStreams:
         self.read(self.second)
         self.data.__dlpack__(stream=-1)
         self.second.synchronize()
+
+    def test_export_of_an_array_whose_work_is_held_back(self):
+        with Latch(self.first):
+            self.write(self.first)
+            self.out.__dlpack__(stream=-1)
+            with pytest.raises(unigpu.CheckError, match=r"unordered export: .* still queued"):
+                self.data.__dlpack__(stream=-1)

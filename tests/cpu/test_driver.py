@@ -257,6 +257,15 @@ def test_linked_parts_share_indices_barriers_and_shared_memory(compiler, monkeyp
     np.testing.assert_array_equal(out.to_numpy(), np.arange(64)[::-1])
 
 
+def test_linked_lanes_keep_in_step_at_volatile_accesses(device):
+    sources = (KERNELS / "volatile.cu", FILL)
+    parts = [unigpu.compile(source, target="cpu", relocatable=True) for source in sources]
+    module, data = device.load(unigpu.link(parts)), device.empty(64, np.int32)
+    module["fill"](data, grid=1, block=64)
+    module["lockstep_sum"](data, data, grid=1, block=64)
+    assert data.to_numpy()[0] == sum(range(64))
+
+
 def test_saved_binary_runs_with_no_compiler(binary, project):
     binary.save(project.folder / "fill.bin")
     output = project.script(

@@ -44,7 +44,7 @@ def check_cast(device, module, name):
 @pytest.mark.parametrize("name", CASTS)
 def test_casts_to_integers_saturate(device, module, compiler, name):
     lacks_instruction = host.machine() == "x86_64" and "avx512f" not in host.features()
-    if CASTS[name][1].startswith("u") and compiler == "g++" and lacks_instruction:
+    if CASTS[name][1].startswith("u") and "clang" not in compiler and lacks_instruction:
         pytest.skip("g++ has no conversion to unsigned of its own without AVX-512")
     check_cast(device, module, name)
 

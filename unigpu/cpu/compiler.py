@@ -45,7 +45,7 @@ class CpuCompiler:
     def compile(self, request: CompileRequest) -> CompileResult:
         tools = toolchain.find()
         records = _name_records(request)
-        is_instrumented = flags.is_instrumented(request, self._variant)
+        is_stepped = flags.is_stepped(request, self._variant)
         with _work_folder() as folder:
             source, output = folder / "source.cpp", folder / "source.o"
             _write_headers(folder / "include", request.headers)
@@ -53,17 +53,17 @@ class CpuCompiler:
             arguments = [
                 *("-include", str(_FOLDER / "entry.h"), "-I", str(folder / "include")),
                 f"-ffile-prefix-map={folder}/=",
-                *flags.compile_flags(request, self._variant, is_clang=tools.is_clang),
+                *flags.compile_flags(request, self._variant, tools),
             ]
             log = _make_object(tools, arguments, source, output)
             data = output.read_bytes()
             code = ObjectFile(data)
             symbols = {name: code.target_of(record) for record, name in records.items()}
             if request.relocatable:
-                manifest = linker.describe(code, self._variant, is_instrumented=is_instrumented)
+                manifest = linker.describe(code, self._variant, is_stepped=is_stepped)
                 return CompileResult(packing.pack(data, manifest), log, symbols)
             linked, link_log = linker.make_loadable(
-                tools, output, code, self._variant, is_instrumented=is_instrumented
+                tools, output, code, self._variant, is_stepped=is_stepped
             )
         return CompileResult(linked, log + link_log, symbols)
 
@@ -87,7 +87,7 @@ class CpuCompiler:
                 joined,
                 ObjectFile(joined.read_bytes()),
                 self._variant,
-                is_instrumented=self._variant.check,
+                is_stepped=True,
             )
         return CompileResult(linked, log + link_log, {})
 

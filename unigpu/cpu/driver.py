@@ -123,7 +123,7 @@ class CpuDriver:
         packing.require_runnable(manifest, self._variant)
         layout = engine.words(
             self._variant.warp_size,
-            manifest.is_instrumented,
+            manifest.is_stepped,
             manifest.thread_index,
             manifest.dynamic_shared,
         )

@@ -6,6 +6,7 @@ import re
 
 from unigpu.backend import CompileRequest
 from unigpu.cpu import host
+from unigpu.cpu.toolchain import Toolchain
 from unigpu.cpu.variant import Variant
 
 _COMMON = (
@@ -32,7 +33,7 @@ _CLANG = (
 )
 
 # Memory accesses call native/hooks.hpp.
-_INSTRUMENT = "-D__UNIGPU_CPU_INSTRUMENTED__ -fsanitize=thread -fno-plt -fno-optimize-sibling-calls"
+_INSTRUMENT = "-fsanitize=thread -fno-plt -fno-optimize-sibling-calls"
 _INSTRUMENT_GCC = (
     "--param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0 -Wno-tsan"
 )
@@ -55,13 +56,15 @@ _VOLATILE_DATA = re.compile(r"\bvolatile\b(?!\s*\()")
 _LATE_ALIGNAS = re.compile(r"\b__shared__\s+alignas\b")
 
 
-def is_instrumented(request: CompileRequest, variant: Variant) -> bool:
-    """Threads that talk through volatile data must take turns at each access to it.
+def is_stepped(request: CompileRequest, variant: Variant) -> bool:
+    """Hooks need the engine to know the running thread, and any part of a link may have hooks."""
+    return request.relocatable or _is_instrumented(request, variant)
 
-    All parts of a linked image must be alike, so relocatable code cannot have that.
-    """
-    if variant.check or request.relocatable:
-        return variant.check
+
+def _is_instrumented(request: CompileRequest, variant: Variant) -> bool:
+    """Threads that talk through volatile data must take turns at each access to it."""
+    if variant.check:
+        return True
     texts = [text for name, text in request.headers.items() if not name.startswith("unigpu/")]
     return any(
         "volatile" in text and _VOLATILE_DATA.search(_COMMENT.sub(" ", text))
@@ -69,8 +72,9 @@ def is_instrumented(request: CompileRequest, variant: Variant) -> bool:
     )
 
 
-def compile_flags(request: CompileRequest, variant: Variant, *, is_clang: bool) -> list[str]:
+def compile_flags(request: CompileRequest, variant: Variant, tools: Toolchain) -> list[str]:
     """The user's own options come last, so that they win."""
+    is_clang = tools.is_clang
     flags = [
         f"-std=gnu++{request.standard}",
         f"-DUNIGPU_NATIVE_WARP_SIZE={variant.warp_size}",
@@ -78,7 +82,11 @@ def compile_flags(request: CompileRequest, variant: Variant, *, is_clang: bool) 
         *_COMMON.split(),
         *(_CLANG if is_clang else _GCC).split(),
     ]
-    if is_instrumented(request, variant):
+    if tools.clang_major >= 14:
+        # Lanes often pass an unset variable to a shuffle, which Clang would call unreachable.
+        verb = "disable" if tools.clang_major == 14 else "no-enable"
+        flags += ["-Xclang", f"-{verb}-noundef-analysis"]
+    if _is_instrumented(request, variant):
         flags += f"-O2 {_INSTRUMENT} {_INSTRUMENT_CLANG if is_clang else _INSTRUMENT_GCC}".split()
     if variant.check:
         flags += f"{_CHECK} {_CHECK_CLANG if is_clang else _CHECK_GCC}".split()
@@ -89,8 +97,8 @@ def compile_flags(request: CompileRequest, variant: Variant, *, is_clang: bool) 
         flags.append("-freciprocal-math")
     if request.line_info or variant.check:
         flags += ["-gdwarf-4", "-g1"]
-    if request.relocatable:
-        flags.append("-D__UNIGPU_CPU_RELOCATABLE__")
+    if is_stepped(request, variant):
+        flags.append("-D__UNIGPU_CPU_STEPPED__")
     if any(_LATE_ALIGNAS.search(text) for text in (request.source, *request.headers.values())):
         flags.append("-D__UNIGPU_CPU_LATE_ALIGNAS__")
     return [*flags, *request.options]

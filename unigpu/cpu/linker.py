@@ -22,7 +22,7 @@ _WRAPPED = (
 )
 
 
-def describe(code: ObjectFile, variant: Variant, *, is_instrumented: bool) -> Manifest:
+def describe(code: ObjectFile, variant: Variant, *, is_stepped: bool) -> Manifest:
     """The manifest of an object file that is yet to be linked."""
     kernels = {
         symbol: kernel and KernelEntry(0, kernel.parameters, (), kernel.uses_dynamic_shared)
@@ -30,13 +30,11 @@ def describe(code: ObjectFile, variant: Variant, *, is_instrumented: bool) -> Ma
     }
     variables = {symbol: (0, size) for symbol, size in code.variables().items()}
     features = tuple(code.features())
-    return Manifest(
-        variant.target, host.machine(), features, True, is_instrumented, kernels, variables
-    )
+    return Manifest(variant.target, host.machine(), features, True, is_stepped, kernels, variables)
 
 
 def make_loadable(
-    tools: Toolchain, path: Path, code: ObjectFile, variant: Variant, *, is_instrumented: bool
+    tools: Toolchain, path: Path, code: ObjectFile, variant: Variant, *, is_stepped: bool
 ) -> tuple[bytes, str]:
     """Links the object file at `path`, beside it. Returns the image and the linker's log."""
     library = path.with_name("image.so")
@@ -60,7 +58,7 @@ def make_loadable(
         libraries += ["-lm", "-lc", "-lgcc"]
     log = tools.run([*flags, *inputs, *libraries, "-o", str(library)], "linking failed")
     linked = library.read_bytes()
-    manifest = _locate(Elf(linked), code, describe(code, variant, is_instrumented=is_instrumented))
+    manifest = _locate(Elf(linked), code, describe(code, variant, is_stepped=is_stepped))
     return packing.pack(linked, manifest), log
 
 

@@ -2,8 +2,7 @@
 // variables, and the primitives on which the portability header builds the device API.
 //
 // The compiler defines UNIGPU_NATIVE_WARP_SIZE, and these where they apply:
-//   __UNIGPU_CPU_INSTRUMENTED__   when memory accesses call the engine;
-//   __UNIGPU_CPU_RELOCATABLE__    when the image will be linked with others;
+//   __UNIGPU_CPU_STEPPED__        when the engine, not a loop in the image, starts each thread;
 //   __UNIGPU_CPU_LATE_ALIGNAS__   when the source writes `__shared__ alignas(...)`.
 #ifndef __UNIGPU_CPU__
 #define __UNIGPU_CPU__ 1
@@ -23,7 +22,7 @@
 #define __grid_constant__
 
 // One operating-system thread runs one block at a time.
-#ifdef __UNIGPU_CPU_INSTRUMENTED__
+#ifdef __UNIGPU_CPU_STEPPED__
 #define __shared__ __attribute__((used)) thread_local
 #else
 #define __shared__ thread_local
@@ -42,7 +41,7 @@ struct dim3 {
 
 // No pointer can alias a static variable whose address is never taken, so the compiler keeps
 // these in registers. They are global only where other code has to reach them.
-#if defined(__UNIGPU_CPU_RELOCATABLE__) || defined(__UNIGPU_CPU_INSTRUMENTED__)
+#ifdef __UNIGPU_CPU_STEPPED__
 #define __UNIGPU_CPU_STATE__ __attribute__((weak, visibility("hidden"))) __thread
 #else
 #define __UNIGPU_CPU_STATE__ static __thread
@@ -81,7 +80,7 @@ struct Waiting {
   unsigned x, y, z;
   __forceinline__ Waiting() : x(threadIdx.x), y(threadIdx.y), z(threadIdx.z) {}
   __forceinline__ ~Waiting() {
-#ifndef __UNIGPU_CPU_INSTRUMENTED__  // There the engine restores the index.
+#ifndef __UNIGPU_CPU_STEPPED__  // There the engine restores the index.
     threadIdx.x = x;
     threadIdx.y = y;
     threadIdx.z = z;
@@ -139,7 +138,7 @@ __forceinline__ void spin() {
 
 // Orders the caller's accesses for the whole device, or only for its block.
 __forceinline__ void fence(bool whole_device = true) {
-#ifdef __UNIGPU_CPU_INSTRUMENTED__
+#ifdef __UNIGPU_CPU_STEPPED__
   unigpu_cpu_note_fence(whole_device);
 #else
   if (whole_device) __atomic_thread_fence(__ATOMIC_SEQ_CST);

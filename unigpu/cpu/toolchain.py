@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,7 +19,12 @@ _INCLUDE_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH")
 class Toolchain(NamedTuple):
     command: tuple[str, ...]
     version: str
-    is_clang: bool
+    clang_major: int
+    """Zero for GCC."""
+
+    @property
+    def is_clang(self) -> bool:
+        return self.clang_major > 0
 
     def run(self, arguments: Sequence[str], failure: str) -> str:
         """Returns the log, or raises a `CompileError` that starts with `failure`."""
@@ -75,6 +81,9 @@ def _find(chosen: str, search_path: str | None) -> Toolchain:
         if path is None:
             continue
         status, text = run_program([path, *arguments, "--version"])
-        if status == 0 and ("clang" in text or "Free Software Foundation" in text):
-            return Toolchain((path, *arguments), text.splitlines()[0], "clang" in text)
+        clang = re.search(r"clang version (\d+)", text)
+        if status == 0 and (clang or "Free Software Foundation" in text):
+            return Toolchain(
+                (path, *arguments), text.splitlines()[0], int(clang[1]) if clang else 0
+            )
     raise UnavailableError(f"no C++ compiler was found. {_FIX}")

@@ -22,12 +22,7 @@ inline bool is_local(const volatile void* address) {
 
 template <Kind kKind>
 __attribute__((noinline)) void inspect_access(uintptr_t address, size_t nbytes, uintptr_t caller) {
-  try {
-    current_inspector()->access(address, nbytes, kKind, caller);
-    return;
-  } catch (const std::bad_alloc&) {
-  }
-  current_block->fail(-1, caller, false, "the checker ran out of host memory");
+  from_kernel([&] { current_inspector()->access(address, nbytes, kKind, caller); });
 }
 
 template <Kind kKind>
@@ -47,8 +42,19 @@ __attribute__((noinline)) void volatile_access(const void* address, size_t nbyte
   if (writes(kind)) current_block->note_progress();
   current_block->yield(current_block->thread(), 0);
   if (Inspector* inspector = current_inspector()) {
-    inspector->volatile_access(uintptr_t(address), nbytes, kind, caller);
+    from_kernel([&] { inspector->volatile_access(uintptr_t(address), nbytes, kind, caller); });
   }
+}
+
+__attribute__((noinline)) void begin_atomic(const void* address, size_t nbytes, Kind kind,
+                                            bool uses_old_value, uintptr_t caller) {
+  from_kernel([&] {
+    current_inspector()->begin_atomic(uintptr_t(address), nbytes, kind, uses_old_value, caller);
+  });
+}
+
+__attribute__((noinline)) void end_atomic(const void* address, uint64_t changed, uintptr_t caller) {
+  from_kernel([&] { current_inspector()->end_atomic(uintptr_t(address), changed, caller); });
 }
 
 inline void fence_if_releasing(Inspector* inspector, int order) {
@@ -61,9 +67,7 @@ T atomic_load(const T* address, uintptr_t caller) {
   if (current_block && current_block->is_time_to_yield()) {
     current_block->yield(current_block->thread(), 0);
   }
-  if (Inspector* inspector = inspector_for(address)) {
-    inspector->begin_atomic(uintptr_t(address), sizeof(T), Kind::kAtomicRead, true, caller);
-  }
+  if (inspector_for(address)) begin_atomic(address, sizeof(T), Kind::kAtomicRead, true, caller);
   return __atomic_load_n(address, __ATOMIC_SEQ_CST);
 }
 
@@ -73,9 +77,8 @@ T atomic_write(T* address, int order, bool uses_old_value, uintptr_t caller, Upd
   Inspector* inspector = inspector_for(address);
   fence_if_releasing(inspector, order);
   if (inspector) {
-    inspector->begin_atomic(uintptr_t(address), sizeof(T), Kind::kAtomicWrite, uses_old_value,
-                            caller);
-    inspector->end_atomic(uintptr_t(address), 0, caller);
+    begin_atomic(address, sizeof(T), Kind::kAtomicWrite, uses_old_value, caller);
+    end_atomic(address, 0, caller);
   }
   return update();
 }
@@ -85,11 +88,11 @@ template <class T, class Update>
 T atomic_edit(T* address, int order, uintptr_t caller, Update update) {
   Inspector* inspector = inspector_for(address);
   if (!inspector) return update();
-  inspector->begin_atomic(uintptr_t(address), sizeof(T), Kind::kAtomicRead, true, caller);
+  begin_atomic(address, sizeof(T), Kind::kAtomicRead, true, caller);
   const T old = update(), changed = old ^ __atomic_load_n(address, __ATOMIC_RELAXED);
   if (changed != 0) {
     fence_if_releasing(inspector, order);
-    inspector->end_atomic(uintptr_t(address), changed, caller);
+    end_atomic(address, changed, caller);
   }
   return old;
 }
@@ -97,7 +100,7 @@ T atomic_edit(T* address, int order, uintptr_t caller, Update update) {
 template <class T>
 T atomic_swap(T* address, T expected, T value, int order, uintptr_t caller) {
   if (Inspector* inspector = inspector_for(address)) {
-    inspector->forgive_read(uintptr_t(address), sizeof(T));
+    from_kernel([&] { inspector->forgive_read(uintptr_t(address), sizeof(T)); });
   }
   return atomic_edit(address, order, caller,
                      [&] { return __sync_val_compare_and_swap(address, expected, value); });

@@ -58,8 +58,8 @@ class Inspector final : public BlockObserver {
   }
 
   // Before an atomic operation. `kind` is a read if `end_atomic` will be told what changed.
-  __attribute__((noinline)) void begin_atomic(uintptr_t address, size_t nbytes, Kind kind,
-                                              bool uses_old_value, uintptr_t instruction) {
+  void begin_atomic(uintptr_t address, size_t nbytes, Kind kind, bool uses_old_value,
+                    uintptr_t instruction) {
     share_turn();
     if (address % nbytes != 0) misaligned(address, nbytes, instruction);
     const bool is_word_read = nbytes == 4 && kind == Kind::kAtomicRead;
@@ -78,8 +78,7 @@ class Inspector final : public BlockObserver {
   }
 
   // `changed` has a bit set in each byte that was written and that `begin_atomic` took as read.
-  __attribute__((noinline)) void end_atomic(uintptr_t address, uint64_t changed,
-                                            uintptr_t instruction) {
+  void end_atomic(uintptr_t address, uint64_t changed, uintptr_t instruction) {
     if (changed != 0) {
       const unsigned first = __builtin_ctzll(changed) / 8, last = 7 - __builtin_clzll(changed) / 8;
       const bool is_one_piece = last - first == 0 || (last - first == 1 && first % 2 == 0);

@@ -8,13 +8,26 @@
 
 namespace unigpu::detail::cpu {
 
+// No exception can pass through a kernel's frames.
+template <class Action>
+inline auto from_kernel(Action action) {
+  try {
+    return action();
+  } catch (const std::bad_alloc&) {
+  }
+  current_block->work->fail_for_memory();
+  leave_work();
+}
+
 Votes unigpu_cpu_barrier(unsigned thread, bool predicate, int line) {
   return current_block->barrier(thread, predicate, line, UNIGPU_CALLER);
 }
 
 unsigned long long unigpu_cpu_warp(unsigned thread, WarpOperation operation, LaneMask mask,
                                    unsigned long long value, unsigned source_lane) {
-  return current_block->meet(thread, operation, mask, value, source_lane, UNIGPU_CALLER);
+  const uintptr_t caller = UNIGPU_CALLER;
+  return from_kernel(
+      [&] { return current_block->meet(thread, operation, mask, value, source_lane, caller); });
 }
 
 LaneMask unigpu_cpu_active_mask(unsigned thread, int line, const char* function) {
@@ -43,7 +56,7 @@ unsigned long long unigpu_cpu_clock() {
 
 // One write for each call, so that the lines of different blocks do not mix.
 int unigpu_cpu_print(const char* pattern, va_list arguments) {
-  const std::string text = format_list(pattern, arguments);
+  const std::string text = from_kernel([&] { return format_list(pattern, arguments); });
   for (size_t done = 0; done < text.size();) {
     const ssize_t written = write(STDOUT_FILENO, text.data() + done, text.size() - done);
     if (written < 0) return -1;

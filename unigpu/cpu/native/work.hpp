@@ -36,6 +36,8 @@ class Work {
     if (!cancelled.exchange(true)) failure = std::make_shared<Failure>(std::move(found));
   }
 
+  void fail_for_memory() { fail({"the host ran out of memory while it ran queued work", {}}); }
+
   bool has_unclaimed_items() const { return next_ < count; }
 
   // Whether the work was given an address in this range.
@@ -64,7 +66,7 @@ class Work {
         for (; item < end; ++item) run(block, item);
       }
     } catch (const std::bad_alloc&) {
-      fail({"the cpu backend ran out of host memory while it ran queued work", {}});
+      fail_for_memory();
     }
   }
 
