@@ -1,16 +1,18 @@
 """One CUDA or HIP C++ kernel, with the same answer on NVIDIA, on AMD and with no GPU."""
 
+import importlib as _importlib
 import typing as _typing
 
+from unigpu import _reduction  # noqa: F401 (it installs the engine that copies between layouts)
 from unigpu._compiler.binary import Binary
 from unigpu._compiler.offline import compile, link
-from unigpu._reduction import RedOpDesc, ReductionOp, reduction, register_reduction
 from unigpu._runtime.array import Array
 from unigpu._runtime.config import Config, configure
 from unigpu._runtime.device import Device
 from unigpu._runtime.importing import from_dlpack
 from unigpu._runtime.kernel import Kernel
 from unigpu._runtime.module import Module
+from unigpu._runtime.profiling import profiler_range
 from unigpu._runtime.selection import device, devices
 from unigpu._runtime.stream import Event, Stream
 from unigpu._tasks.current import set_task_ctxsync_required, stream_aware, task_stream
@@ -32,18 +34,29 @@ from unigpu.backend.errors import (
 from unigpu.backend.plugin import Probe
 from unigpu.backend.registry import probe
 
+# Each of these would add several milliseconds to `import unigpu`, so it waits for its first use.
+_DEFERRED = {
+    "Executor": "unigpu._tasks.executor",
+    "RedOpDesc": "unigpu._reduction.descriptor",
+    "ReductionOp": "unigpu._reduction.operator",
+    "Task": "unigpu._tasks.task",
+    "reduction": "unigpu._reduction.operator",
+    "register_reduction": "unigpu._reduction.registration",
+}
+
 if _typing.TYPE_CHECKING:
+    from unigpu._reduction.descriptor import RedOpDesc
+    from unigpu._reduction.operator import ReductionOp, reduction
+    from unigpu._reduction.registration import register_reduction
     from unigpu._tasks.executor import Executor
     from unigpu._tasks.task import Task
 else:
 
     def __getattr__(name):
-        # These two need concurrent.futures, which is slow to import.
-        if name in ("Executor", "Task"):
-            from unigpu._tasks import executor
-
-            return getattr(executor, name)
-        raise AttributeError(f"module 'unigpu' has no attribute {name!r}")
+        if name not in _DEFERRED:
+            raise AttributeError(f"module 'unigpu' has no attribute {name!r}")
+        value = globals()[name] = getattr(_importlib.import_module(_DEFERRED[name]), name)
+        return value
 
     def __dir__():
         return sorted({*globals(), *__all__})
@@ -85,6 +98,7 @@ __all__ = [
     "from_dlpack",
     "link",
     "probe",
+    "profiler_range",
     "reduction",
     "register_reduction",
     "set_task_ctxsync_required",

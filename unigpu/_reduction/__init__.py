@@ -1,11 +1,17 @@
-"""Reduction operators, their descriptors, and the engine that also copies between layouts."""
+"""Reduction operators, their descriptors, and the engine that also copies between layouts.
 
-from unigpu._reduction.copying import copy
-from unigpu._reduction.descriptor import RedOpDesc
-from unigpu._reduction.operator import ReductionOp, reduction
-from unigpu._reduction.registration import register_reduction
+The modules are imported on first use, which keeps `import unigpu` quick.
+"""
+
+from unigpu._runtime.array import Array
+from unigpu._runtime.stream import Stream
 from unigpu._runtime.strided import install_engine
 
-install_engine(copy)
 
-__all__ = ["RedOpDesc", "ReductionOp", "reduction", "register_reduction"]
+def _copy(destination: Array, source: Array, stream: Stream) -> None:
+    from unigpu._reduction.copying import copy
+
+    copy(destination, source, stream)
+
+
+install_engine(_copy)

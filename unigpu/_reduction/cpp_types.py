@@ -117,4 +117,4 @@ class Structs:
 
 def constant(cpp_type: str, value: bytes) -> str:
     """An expression of this type with exactly these bytes."""
-    return f"bits_as<{cpp_type}>(Bits<{len(value)}, 1>{{{{{', '.join(map(str, value))}}}}})"
+    return f"bit_cast<{cpp_type}>(Bits<{len(value)}, 1>{{{{{', '.join(map(str, value))}}}}})"

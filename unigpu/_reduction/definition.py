@@ -111,7 +111,7 @@ def define_user_operator(
     data_dtypes = [record.dtype] if record is not None and record.nbytes else []
     structs = Structs()
     types = [structs.type_of(dtype) for dtype in (left, right, *data_dtypes)]
-    scope = f"operator_{name}"
+    scope = f"unigpu_operator_{name}"
     template = (KERNEL_FOLDER / "user_operator.h.in").read_text(encoding="utf-8")
     source = string.Template(template).substitute(
         # The preamble lives in the operator's namespace, where a header must not be read.

@@ -35,22 +35,8 @@ constexpr bool kSwappable = is_power_of_two(sizeof(T)) && sizeof(T) <= kWidestSw
 
 // A read that is not torn and is not served by a stale cache.
 template <class W>
-UNIGPU_DETAIL_INLINE W peek(const W* word) {
-#ifdef UNIGPU_CUDA
-  return *static_cast<const volatile W*>(word);
-#else
-  return __atomic_load_n(word, __ATOMIC_RELAXED);
-#endif
-}
-
-template <class W>
-UNIGPU_DETAIL_INLINE W compare_and_swap(W* word, W expected, W desired) {
-#ifdef UNIGPU_CPU
-  __atomic_compare_exchange_n(word, &expected, desired, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
-  return expected;
-#else
-  return atomicCAS(word, expected, desired);
-#endif
+UNIGPU_DETAIL_INLINE W peek(W* word) {
+  return atomic_load<Scope::device>(word);
 }
 
 // Bits are compared, never values, so that a NaN cannot loop for ever. An update that changes
@@ -60,7 +46,7 @@ UNIGPU_DETAIL_INLINE void swap_until_done(W* word, Change change) {
   for (W seen = peek(word);;) {
     const W desired = change(seen);
     if (desired == seen) return;
-    const W found = compare_and_swap(word, seen, desired);
+    const W found = atomic_compare_exchange<Scope::device>(word, seen, desired);
     if (found == seen) return;
     seen = found;
   }
@@ -89,11 +75,11 @@ UNIGPU_DETAIL_INLINE void swap_until_done(ulonglong2* word, Change change) {
 // `address` is a multiple of the size. `change` takes a T& and may be called several times.
 template <class T, class Change>
 UNIGPU_DETAIL_INLINE void update_by_swap(char* address, Change change) {
-  using W = Either<sizeof(T) == 16, ulonglong2, Word<sizeof(T)>>;
+  using W = conditional_t<sizeof(T) == 16, ulonglong2, Word<sizeof(T)>>;
   const auto changed = [&](W bits) {
-    T value = bits_as<T>(bits);
+    T value = bit_cast<T>(bits);
     change(value);
-    return bits_as<W>(value);
+    return bit_cast<W>(value);
   };
   if constexpr (sizeof(T) >= kNarrowestSwap) {
     swap_until_done(&at<W>(address), changed);

@@ -8,24 +8,12 @@ namespace unigpu::detail::reduction {
 constexpr int kPackBytes = 16;  // the widest access of one GPU thread
 
 template <class A, class B>
-constexpr bool kSame = false;
-template <class A>
-constexpr bool kSame<A, A> = true;
-
-template <bool Condition, class Then, class Else>
-struct Choose {
-  using type = Then;
-};
-template <class Then, class Else>
-struct Choose<false, Then, Else> {
-  using type = Else;
-};
-template <bool Condition, class Then, class Else>
-using Either = typename Choose<Condition, Then, Else>::type;
+constexpr bool kSame = is_one_of<A, B>::value;
 
 template <int Size>
-using Word = Either<Size == 1, uint8_t,
-                    Either<Size == 2, uint16_t, Either<Size == 4, uint32_t, unsigned long long>>>;
+using Word = conditional_t<
+    Size == 1, uint8_t,
+    conditional_t<Size == 2, uint16_t, conditional_t<Size == 4, uint32_t, unsigned long long>>>;
 
 template <class T>
 __host__ __device__ constexpr T smaller(T a, T b) {
@@ -53,14 +41,6 @@ struct Pack {
   T lanes[Lanes];
 };
 
-template <class To, class From>
-UNIGPU_DETAIL_INLINE To bits_as(const From& from) {
-  static_assert(sizeof(To) == sizeof(From));
-  To to;
-  memcpy(static_cast<void*>(&to), &from, sizeof(To));
-  return to;
-}
-
 template <class T>
 UNIGPU_DETAIL_INLINE T& at(const char* address) {
   return *reinterpret_cast<T*>(const_cast<char*>(address));
@@ -71,27 +51,27 @@ template <class T, int Alignment>
 UNIGPU_DETAIL_INLINE T load(const char* address) {
 #ifdef UNIGPU_CPU
   T value;
-  memcpy(static_cast<void*>(&value), address, sizeof(T));
+  copy_bytes<sizeof(T)>(&value, address);
   return value;
 #else
   const auto stored = at<Stored<T, 1, Alignment>>(address);
-  return bits_as<T>(stored);
+  return bit_cast<T>(stored);
 #endif
 }
 
 template <int Alignment, class T>
 UNIGPU_DETAIL_INLINE void store(char* address, const T& value) {
 #ifdef UNIGPU_CPU
-  memcpy(address, &value, sizeof(T));
+  copy_bytes<sizeof(T)>(address, &value);
 #else
-  at<Stored<T, 1, Alignment>>(address) = bits_as<Stored<T, 1, Alignment>>(value);
+  at<Stored<T, 1, Alignment>>(address) = bit_cast<Stored<T, 1, Alignment>>(value);
 #endif
 }
 
 template <class T>
 UNIGPU_DETAIL_INLINE bool same_bits(const T& a, const T& b) {
   using Words = Stored<T, 1, 4>;
-  const Words left = bits_as<Words>(a), right = bits_as<Words>(b);
+  const Words left = bit_cast<Words>(a), right = bit_cast<Words>(b);
   bool same = true;
   for (int i = 0; i < int(sizeof(T)) / Words::kWordBytes; ++i) {
     same &= left.words[i] == right.words[i];

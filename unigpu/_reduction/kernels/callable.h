@@ -48,7 +48,7 @@ struct Callable {
     using U = Update<Op, Exclusive ? Access::kExclusive : Access::kAtomic,
                      smaller(int(alignof(L)), kPackBytes)>;
     if constexpr (stands_for<R, RHS>()) {
-      U::one(reinterpret_cast<char*>(&lhs), bits_as<RHS>(rhs), Constants::data());
+      U::one(reinterpret_cast<char*>(&lhs), bit_cast<RHS>(rhs), Constants::data());
     } else {
       U::one(reinterpret_cast<char*>(&lhs), convert<RHS>(rhs), Constants::data());
     }

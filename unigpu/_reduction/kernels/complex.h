@@ -7,7 +7,7 @@ namespace unigpu::detail::reduction {
 
 template <class T>
 struct Complex {
-  using Vendor = Either<sizeof(T) == 4, float2, double2>;
+  using Vendor = conditional_t<sizeof(T) == 4, float2, double2>;
   T x, y;
 
   Complex() = default;

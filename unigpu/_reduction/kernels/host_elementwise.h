@@ -16,6 +16,8 @@ UNIGPU_DETAIL_INLINE void update_run(char* destination, int64_t destination_stri
   };
   if (U::kExclusive && destination_stride == U::kLhsBytes && source_stride == U::kRhsBytes) {
     loop(U::kLhsBytes, U::kRhsBytes);
+  } else if (U::kExclusive && destination_stride == U::kLhsBytes && source_stride == 0) {
+    loop(U::kLhsBytes, 0);
   } else {
     loop(destination_stride, source_stride);
   }

@@ -50,7 +50,7 @@ UNIGPU_DETAIL_INLINE bool try_native_atomic(char* address, const typename Op::Rh
   using W = Word<sizeof(T)>;
   constexpr Kind kKind = Op::kKind;
   if constexpr (kKind == Kind::kSum || kKind == Kind::kDiff) {
-    using Addend = Either<kReal<T>, T, W>;
+    using Addend = conditional_t<kReal<T>, T, W>;
     if constexpr (kSame<T, float>) {
       if (!survives_flushing(addend<Op>(rhs))) return false;
     }
@@ -62,7 +62,7 @@ UNIGPU_DETAIL_INLINE bool try_native_atomic(char* address, const typename Op::Rh
   } else if constexpr (kKind == Kind::kXor) {
     atomicXor(&at<W>(address), W(convert<T>(rhs)));
   } else {
-    using Ordered = Either<(T(-1) > T(0)), W, Either<sizeof(T) == 4, int, long long>>;
+    using Ordered = conditional_t<(T(-1) > T(0)), W, conditional_t<sizeof(T) == 4, int, long long>>;
     Ordered* const target = &at<Ordered>(address);
     const Ordered value = convert<T>(rhs);
     if constexpr (kKind == Kind::kMin || kKind == Kind::kFmin) {

@@ -26,7 +26,7 @@ struct Operator {
 };
 
 template <class T>
-constexpr bool kReal = kSame<T, float> || kSame<T, double>;
+constexpr bool kReal = is_real<T>::value;
 template <class T>
 constexpr bool kInteger = !kReal<T> && !__is_class(T);
 
@@ -55,7 +55,7 @@ UNIGPU_DETAIL_INLINE bool precedes(T a, T b) {
   if constexpr (kComplex<T>) {
     return a.x < b.x || (a.x == b.x && a.y < b.y);
   } else if constexpr (kReal<T>) {
-    return (a < b) | ((a == b) & (bits_as<Word<sizeof(T)>>(a) > bits_as<Word<sizeof(T)>>(b)));
+    return (a < b) | ((a == b) & (bit_cast<Word<sizeof(T)>>(a) > bit_cast<Word<sizeof(T)>>(b)));
   } else {
     return a < b;
   }
@@ -74,7 +74,7 @@ UNIGPU_DETAIL_INLINE T pick(T a, T b) {
 template <Kind K, class T>
 UNIGPU_DETAIL_INLINE T combine(T a, T b) {
   // Signed overflow is undefined in C++, so integers are computed without a sign.
-  using Wrapping = Either<kInteger<T>, Word<larger(4, int(sizeof(T)))>, T>;
+  using Wrapping = conditional_t<kInteger<T>, Word<larger(4, int(sizeof(T)))>, T>;
   if constexpr (K == Kind::kSum) {
     return T(Wrapping(a) + Wrapping(b));
   } else if constexpr (K == Kind::kDiff) {

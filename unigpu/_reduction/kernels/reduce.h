@@ -68,7 +68,7 @@ struct Totals {
   }
 
   UNIGPU_DETAIL_INLINE void add(const Loaded& loaded, const Data& data) {
-    const auto pack = bits_as<Pack<Input, Lanes>>(loaded);
+    const auto pack = bit_cast<Pack<Input, Lanes>>(loaded);
     Totals part;
 #pragma unroll
     for (int i = 0; i < Lanes; ++i) {

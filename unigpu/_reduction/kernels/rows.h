@@ -115,11 +115,11 @@ class Rows {
 
   static UNIGPU_DETAIL_INLINE void commit(const Item& item, const typename U::Data& data) {
     if (item.lanes == Lanes) {
-      U::template commit<Lanes>(item.destination, item.old, bits_as<Pack<Rhs, Lanes>>(item.source),
+      U::template commit<Lanes>(item.destination, item.old, bit_cast<Pack<Rhs, Lanes>>(item.source),
                                 data);
     } else if (Lanes > 1 && item.lanes == 1) {
       U::template commit<1>(item.destination, item.single_old,
-                            bits_as<Pack<Rhs, 1>>(item.single_source), data);
+                            bit_cast<Pack<Rhs, 1>>(item.single_source), data);
     }
   }
 
@@ -173,7 +173,7 @@ class Rows {
         source += layout_.source_strides[1] - layout_.shape[0] * stride;
       }
     }
-    item.source = bits_as<Whole>(gathered);
+    item.source = bit_cast<Whole>(gathered);
   }
 };
 

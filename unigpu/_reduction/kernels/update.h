@@ -52,9 +52,9 @@ struct Update {
       for (int i = 0; i < Lanes; ++i) Op::apply(lhs.lanes[i], rhs.lanes[i], data);
     };
     if constexpr (kExclusive) {
-      auto lhs = bits_as<Pack<Lhs, Lanes>>(old);
+      auto lhs = bit_cast<Pack<Lhs, Lanes>>(old);
       change(lhs);
-      at<Old<Lanes>>(address) = bits_as<Old<Lanes>>(lhs);
+      at<Old<Lanes>>(address) = bit_cast<Old<Lanes>>(lhs);
     } else {
       if constexpr (kNative && Lanes == 1) {
         const bool aligned = kLhsBytes <= Alignment || misalignment(address, kLhsBytes) == 0;
