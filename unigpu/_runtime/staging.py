@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
+from unigpu import _log
 from unigpu._runtime import pinning
 from unigpu._runtime.host_memory import address_of
 from unigpu._runtime.pool import Pool
@@ -50,6 +51,7 @@ def move(array: Array, host: NDArray[Any], stream: Stream, *, to_device: bool) -
     if nbytes >= SMALLEST_STAGED_BYTES and _gains_from_staging(array, start, nbytes):
         stager = device._once("stager", lambda: _Stager(device))
         with stager.chunks(nbytes) as chunks:
+            _log.debug("memory", "%d staging chunks for a copy of %d bytes", len(chunks), nbytes)
             if len(chunks) >= 2:
                 _Ring(stager, chunks, array, stream).move(target, origin, nbytes, to_device)
                 return

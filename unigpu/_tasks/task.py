@@ -18,6 +18,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from unigpu import _log
+
 if TYPE_CHECKING:
     from unigpu._runtime.device import Device
     from unigpu._runtime.stream import Event
@@ -122,6 +124,8 @@ class Task(Future[T]):
             Future.cancel(self)
             self.set_running_or_notify_cancel()  # Only this wakes concurrent.futures.wait.
         elif self._failure is not None:
+            if self._started:  # Nothing else tells of a task whose result nobody asks for.
+                _log.debug("tasks", "a task failed with %r", self._failure)
             self.set_exception(self._failure)
         else:
             self.set_result(value)
