@@ -16,7 +16,10 @@ import numpy as np
 from unigpu import _log
 from unigpu._reduction.operator import ReductionOp
 from unigpu._runtime import dlpack, importing, selection
+from unigpu._runtime.config import current_config
+from unigpu.backend import registry
 from unigpu.backend.errors import Error, UnavailableError
+from unigpu.backend.specs import Spec, parse_spec
 
 if TYPE_CHECKING:
     from unigpu._runtime.array import Array
@@ -46,7 +49,20 @@ def local_device(comm: Any) -> Device:
         turn = machine.allgather(wish)[: machine.rank].count(wish)
     finally:
         machine.Free()
-    return selection.device_in_turn(turn)
+    choices = _unopened_choices(wish)
+    return selection.device(str(choices[turn % len(choices)]) if choices else None)
+
+
+def _unopened_choices(wish: str) -> list[Spec]:
+    """The devices that `unigpu.devices()` would open, or none if it would raise or warn."""
+    for spec in parse_spec(wish or "cuda,hip"):
+        probe = registry.probe_backend(spec.backend)
+        if probe.state == "available":
+            with contextlib.suppress(UnavailableError):
+                places = selection._allowed_places(spec, probe.device_count, current_config(), [])
+                if choices := list(places):
+                    return choices
+    return []
 
 
 def allreduce(op: ReductionOp, array: Any, comm: Any, *, stream: Stream | None = None) -> None:

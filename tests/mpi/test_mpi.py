@@ -13,11 +13,12 @@ def test_five_ranks_on_the_cpu_variants(unigpu_device):
     assert devices == ["cpu:0", "cpu:0+check", "cpu:0", "cpu:0+warp64", "cpu:0"]
 
 
-def test_amd_ranks_beside_a_cpu_rank(unigpu_device):
-    if unigpu_device.backend != "hip":
-        pytest.skip("runs in the column hip")
-    second = 1 % unigpu.probe()["hip"].device_count
-    assert run_checks("hip", "cpu", "hip") == ["hip:0", "cpu:0", f"hip:{second}"]
+def test_gpu_ranks_beside_a_cpu_rank(unigpu_device):
+    gpu = unigpu_device.backend
+    if gpu == "cpu":
+        pytest.skip("runs in the column of each GPU backend")
+    second = 1 % unigpu.probe()[gpu].device_count
+    assert run_checks(gpu, "cpu", gpu) == [f"{gpu}:0", "cpu:0", f"{gpu}:{second}"]
 
 
 def test_importing_starts_no_mpi_and_a_missing_one_names_the_fix(project):

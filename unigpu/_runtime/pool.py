@@ -12,6 +12,7 @@ import threading
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from unigpu import _log
 from unigpu._runtime.arena import Arena, Segment
 from unigpu._runtime.native import Lease, Resource, size_class
 from unigpu.backend.errors import Error, OutOfMemoryError
@@ -114,6 +115,7 @@ class Pool:
             return PoolUsage(self.reserved_bytes - idle, idle, self.reserved_bytes)
 
     def _retry(self, size: int, requested: int) -> Resource:
+        _log.debug("memory", "short of %s memory for %d bytes: releasing", self._kind, requested)
         gc.collect()
         self._device._lifetime.reclaim(wait=True)
         if (resource := self._reuse(size)) is not None:
@@ -202,6 +204,7 @@ class Pool:
                 raise OutOfMemoryError
         address = self._device._lifetime.adopt("allocation", driver.allocate(nbytes, self._kind))
         self.reserved_bytes += nbytes
+        _log.debug("memory", "%s: reserved %d bytes (%s)", self._device._spec, nbytes, self._kind)
         return Segment(address, nbytes, shared=shared)
 
     def _free(self, segment: Segment) -> None:

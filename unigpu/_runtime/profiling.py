@@ -58,18 +58,19 @@ def _tracers() -> list[_Tracer]:
                 "ranges. Run `pip install nvidia-nvtx`.",
                 stacklevel=3,
             )
-    roctx = _load("roctx", _ROCTX_FILES, _roots(("ROCM_PATH", "ROCM_HOME"), "/opt/rocm", "lib"))
+    roctx = _load("roctx", _ROCTX_FILES, _folders(("ROCM_PATH", "ROCM_HOME"), "/opt/rocm"))
     return [tracer for tracer in (nvtx, roctx) if tracer is not None]
 
 
 def _nvidia_folders() -> Iterator[Path]:
     for entry in filter(None, sys.path):
         yield from sorted(Path(entry, "nvidia").glob("*/lib"))
-    yield from _roots(("CUDA_HOME", "CUDA_PATH"), "/usr/local/cuda", "lib64")
+    yield from _folders(("CUDA_HOME", "CUDA_PATH"), "/usr/local/cuda")
 
 
-def _roots(variables: Iterable[str], default: str, folder: str) -> list[Path]:
-    return [Path(root, folder) for root in (*map(os.environ.get, variables), default) if root]
+def _folders(variables: Iterable[str], default: str) -> list[Path]:
+    roots = filter(None, (*map(os.environ.get, variables), default))
+    return [Path(root, folder) for root in roots for folder in ("lib", "lib64")]
 
 
 def _load(prefix: str, files: tuple[str, ...], folders: list[Path]) -> _Tracer | None:

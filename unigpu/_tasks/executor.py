@@ -55,7 +55,8 @@ class Executor(concurrent.futures.Executor):
             raise TypeError(f"submit takes a function, not {type(fn).__name__}")
         # The stream must come before the arguments that a partial has bound.
         while isinstance(fn, functools.partial):
-            fn, args, kwargs = fn.func, (*fn.args, *args), fn.keywords | kwargs
+            args, kwargs = (*fn.args, *args), fn.keywords | kwargs
+            fn = fn.func
         task: Task[T] = Task(self._scheduler, (fn, args, kwargs), is_stream_aware(fn))
         self._scheduler.submit(task, _preconditions(after))
         return task

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 TIMEOUT_SECONDS = 200
-CHECKS = Path(__file__).with_name("rank_checks.py")
+CHECKS = Path(__file__).parents[1] / "mpi" / "rank_checks.py"
 
 
 def _mpi_files():
