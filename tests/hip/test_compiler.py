@@ -127,6 +127,21 @@ def test_what_hip_cannot_do_is_named(body, message):
         unigpu.compile(source, target="hip:gfx90a")
 
 
+def test_alignas_may_follow_shared_as_in_cuda(unigpu_device):
+    source = """
+        struct alignas(32) Wide { char bytes[32]; };
+        __global__ void offsets(uint64_t* out) {
+            __shared__ char first[3];
+            __shared__ alignas(64) char second[3];
+            __shared__ alignas(Wide) char third[3];
+            out[0] = uint64_t(first), out[1] = uint64_t(second), out[2] = uint64_t(third);
+        }"""
+    out = unigpu_device.empty(3, np.uint64)
+    unigpu_device.compile(source)["offsets"](out, grid=1, block=1)
+    _, second, third = out.to_numpy().tolist()
+    assert (second % 64, third % 32, second == third) == (0, 0, False)
+
+
 def test_fast_math_changes_the_code():
     source = "__global__ void k(float* p) { p[0] = p[1] / p[2]; }"
     exact, fast = (

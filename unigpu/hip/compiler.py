@@ -20,6 +20,7 @@ _FAST_MATH = (
     "-fgpu-approx-transcendentals",
 )
 _NO_BUILTIN_HEADER = "--hiprtc-no-builtin-header"
+_LATE_ALIGNAS = re.compile(r"\b__shared__\s+alignas\b")  # See platform_amd.h.
 
 
 def locate() -> tuple[dict[str, str], dict[str, str]]:
@@ -61,6 +62,8 @@ class HipCompiler:
             options.append(_NO_BUILTIN_HEADER)
         else:
             headers["hiprtc_runtime.h"] = "\n"
+        if any(map(_LATE_ALIGNAS.search, [request.source, *headers.values()])):
+            options.append("-D__UNIGPU_HIP_LATE_ALIGNAS__")
         options += [
             f"--offload-arch={self._architecture}",
             f"-std=c++{request.standard}",
