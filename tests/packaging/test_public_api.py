@@ -3,20 +3,26 @@
 After a deliberate change, run this file with Python to write that one anew.
 """
 
+import contextlib
 import importlib
 import inspect
+import io
 import pkgutil
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import unigpu
+from unigpu._cli import main
+from unigpu._reduction.updater import Plan
+from unigpu._runtime.ipc import IpcHandle
+from unigpu._runtime.pool import MemoryInfo, PoolUsage
 
 SNAPSHOT = Path(__file__).with_name("public_api.txt")
 COMMANDS = ["info", "matrix", "compile", "cache"]
 # Their constructors are no part of the API.
 MADE_BY_UNIGPU = {"Array", "Binary", "Device", "Event", "Kernel", "Module", "Stream", "Task"}
+# They cannot be imported, but public calls return them, so their members are permanent too.
+RESULTS = [IpcHandle, MemoryInfo, Plan, PoolUsage]
 SPECIAL_METHODS = re.compile(
     r"__(call|getitem|setitem|contains|len|iter|enter|exit|array|dlpack\w*|cuda_\w+)__"
 )
@@ -40,12 +46,16 @@ def describe_class(name, cls):
     for base in reversed(cls.__mro__):
         if base.__module__.startswith("unigpu"):
             members |= dict.fromkeys(vars(base).get("__annotations__", ())) | dict(vars(base))
-    if "__init__" in members and cls.__name__ not in MADE_BY_UNIGPU and not is_protocol:
+    is_made_by_unigpu = cls.__name__ in MADE_BY_UNIGPU or cls in RESULTS
+    if "__init__" in members and not is_made_by_unigpu and not is_protocol:
         yield f"{name}{signature(cls)}"
     for member in sorted(members):
         if member[0] != "_" or SPECIAL_METHODS.fullmatch(member):
             value = getattr(cls, member, None)
-            yield f"{name}.{member}{signature(value) if inspect.isroutine(value) else ''}"
+            if inspect.isroutine(value):
+                yield f"{name}.{member}{signature(value)}"
+            elif member[0] != "_" or value is not None:  # None switches a special method off.
+                yield f"{name}.{member}"
 
 
 def describe():
@@ -58,9 +68,12 @@ def describe():
                 yield from describe_class(name, value)
             else:
                 yield name + (signature(value) if inspect.isroutine(value) else "")
+    for cls in RESULTS:
+        yield from describe_class(f"result.{cls.__name__}", cls)
     for command in COMMANDS:
-        text = subprocess.check_output([sys.executable, "-m", "unigpu", command, "-h"], text=True)
-        flags = re.findall(r"(?:^  |, )(--?[a-zA-Z][\w-]*)", text, re.MULTILINE)
+        with contextlib.redirect_stdout(io.StringIO()) as text, contextlib.suppress(SystemExit):
+            main([command, "-h"])
+        flags = re.findall(r"(?:^  |, )(--?[a-zA-Z][\w-]*)", text.getvalue(), re.MULTILINE)
         yield " ".join(["$ unigpu", command, *sorted(set(flags))])
 
 
