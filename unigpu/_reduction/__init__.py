@@ -3,9 +3,15 @@
 The modules are imported on first use, which keeps `import unigpu` quick.
 """
 
-from unigpu._runtime.array import Array
-from unigpu._runtime.stream import Stream
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from unigpu._runtime.strided import install_engine
+
+if TYPE_CHECKING:
+    from unigpu._runtime.array import Array
+    from unigpu._runtime.stream import Stream
 
 
 def _copy(destination: Array, source: Array, stream: Stream) -> None:

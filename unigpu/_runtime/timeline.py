@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from unigpu._runtime.array import Array
     from unigpu._runtime.device import Device
 
-MARKER_INTERVAL = 256
+MARKER_INTERVAL = 1024
 MOST_OUTSTANDING_TICKETS = 4096
 MOST_DROPPED_BYTES = 1 << 30
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import os
 import sys
 from pathlib import Path
 from typing import Literal
@@ -52,7 +53,8 @@ def find_headers() -> tuple[Path, ...]:
     if not any(library.is_relative_to(root.resolve().parent) for root in roots):
         prefix = library.parent.parent  # A toolkit, or a conda environment.
         roots = [prefix, *prefix.glob("targets/*"), *roots]
-    folders = [root / "include" for root in dict.fromkeys(roots)]
+    # PyTorch's wheels bring NVRTC but not CCCL, which cooperative groups need.
+    folders = [root / "include" for root in dict.fromkeys([*roots, *_matching_toolkits()])]
     first = [folder for folder in folders if (folder / "cuda_fp16.h").is_file()][:1]
     cccl = [path for folder in folders for path in (folder / "cccl", folder)]
     first += [path for path in cccl if (path / "cuda" / "std").is_dir()][:1]
@@ -89,6 +91,13 @@ def _bindings_major() -> int:
     except ImportError:
         return 13
     return int(cuda.bindings.__version__.partition(".")[0])
+
+
+def _matching_toolkits() -> list[Path]:
+    """Installed toolkits of the bindings' major version."""
+    named = [os.environ.get(variable) for variable in ("CUDA_HOME", "CUDA_PATH")]
+    roots = [Path(root).absolute() for root in [*named, "/usr/local/cuda"] if root]
+    return [root for root in roots if any(root.glob(f"lib*/libcudart.so.{_bindings_major()}"))]
 
 
 def _wheel_folders(cuda12_name: str) -> list[Path]:
