@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,14 @@ def _c_alignment(dtype: DType) -> int | None:
     return widest if base.itemsize == end + -end % widest else None
 
 
+def _has_packing(dtype: DType) -> bool:
+    return _c_alignment(dtype) is None or any(_has_packing(f.base) for _, f, _ in _fields(dtype))
+
+
+def _member(cpp_type: str, name: str, field: DType) -> str:
+    return f"{cpp_type} {name}{''.join(f'[{extent}]' for extent in field.shape)};"
+
+
 def _fields(dtype: DType) -> list[tuple[str, DType, int]]:
     fields = dtype.fields
     if fields is None:
@@ -80,13 +89,44 @@ class Structs:
     def __init__(self) -> None:
         self.definitions: list[str] = []
         self._names: dict[DType, str] = {}
+        self._twins: dict[DType, str] = {}
 
     def type_of(self, dtype: DType) -> str:
+        """The type that has the dtype's layout."""
         if dtype.names is None:
             return scalar_type(dtype)
         if dtype not in self._names:
             self._define(dtype)
         return self._names[dtype]
+
+    def aligned_type_of(self, dtype: DType) -> str:
+        """The same, or if that is packed anywhere, the twin of kernels/user_operator.h."""
+        stored = self.type_of(dtype)
+        if not _has_packing(dtype):
+            return stored
+        if dtype not in self._twins:
+            self._define_twin(dtype, f"Aligned{stored}")
+        return self._twins[dtype]
+
+    def _define_twin(self, dtype: DType, twin: str) -> None:
+        members, moves = [], []
+        for name, field, offset in _fields(dtype):
+            inner = self.aligned_type_of(field.base)
+            members.append(_member(inner, name, field))
+            if _has_packing(field.base):
+                moves.append(
+                    f"for (int i = 0; i < {math.prod(field.shape)}; ++i) "
+                    f"{inner}::move_fields<Unpack>(reinterpret_cast<{inner}*>(&twin.{name})[i], "
+                    f"stored + {offset} + i * {field.base.itemsize});"
+                )
+            else:
+                moves.append(f"::{NAMESPACE}::move_field<Unpack>(twin.{name}, stored + {offset});")
+        self._twins[dtype] = twin
+        self.definitions.append(
+            f"struct {twin} {{ {' '.join(members)}\n"
+            f"template <bool Unpack> static UNIGPU_DETAIL_INLINE "
+            f"void move_fields({twin}& twin, char* stored) {{ {' '.join(moves)} }} }};"
+        )
 
     def _define(self, dtype: DType) -> None:
         if dtype.itemsize == 0:
@@ -102,8 +142,7 @@ class Structs:
                 raise TypeError(f"the field {name!r} of {dtype} overlaps the one before it")
             if packed and offset > end:
                 members.append(f"char unigpu_padding_{end}[{offset - end}];")
-            extents = "".join(f"[{extent}]" for extent in field.shape)
-            members.append(f"{self.type_of(field.base)} {name}{extents};")
+            members.append(_member(self.type_of(field.base), name, field))
             end = offset + field.itemsize
         if packed and dtype.itemsize > end:
             members.append(f"char unigpu_padding_{end}[{dtype.itemsize - end}];")

@@ -110,10 +110,13 @@ def define_user_operator(
     record = _data_record(data) if data is not None else None
     data_dtypes = [record.dtype] if record is not None and record.nbytes else []
     structs = Structs()
-    types = [structs.type_of(dtype) for dtype in (left, right, *data_dtypes)]
+    types = dict.fromkeys(["data", "stored_data"], f"::{NAMESPACE}::NoData")
+    for role, dtype in zip(("lhs", "rhs", "data"), (left, right, *data_dtypes), strict=False):
+        types |= {role: structs.aligned_type_of(dtype), f"stored_{role}": structs.type_of(dtype)}
     scope = f"unigpu_operator_{name}"
     template = (KERNEL_FOLDER / "user_operator.h.in").read_text(encoding="utf-8")
     source = string.Template(template).substitute(
+        types,
         # The preamble lives in the operator's namespace, where a header must not be read.
         includes="\n".join(
             includes_for(left, right, *data_dtypes) + _INCLUDE_LINE.findall(preamble)
@@ -121,9 +124,6 @@ def define_user_operator(
         preamble=_INCLUDE_LINE.sub("", preamble),
         scope=scope,
         structs="\n".join(structs.definitions),
-        lhs=types[0],
-        rhs=types[1],
-        data=types[2] if data_dtypes else f"::{NAMESPACE}::NoData",
         name=name,
         apply=apply,
         fold=fold,

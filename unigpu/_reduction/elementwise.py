@@ -114,6 +114,7 @@ def prepare_tuned(
         update_type(
             code, exclusive=exclusive, on_device=destination.kind == "device", alignment=alignment
         ),
+        exclusive,
         code.lhs.itemsize,
         code.rhs.itemsize,
         alignment,

@@ -11,7 +11,7 @@ from unigpu._reduction.layout import Layout, divide_up, lanes_in_pack
 
 THREADS = 256
 _CACHE_LINE = 128
-_TILE_BYTES = 16384
+_SMALL_TILE_BYTES, _LARGE_TILE_BYTES = 16384, 32768
 _HOST_BLOCK_BYTES = 1 << 18
 
 
@@ -28,6 +28,7 @@ class Operands(NamedTuple):
     """What the choice depends on besides the layout."""
 
     update: str
+    exclusive: bool
     lhs_bytes: int
     rhs_bytes: int
     alignment: int
@@ -49,11 +50,11 @@ def unroll(bytes_per_item: int) -> int:
     return 1 if bytes_per_item > 16 else 2 if bytes_per_item == 16 else 4
 
 
-def tile_shape(itemsize: int, lanes: int) -> tuple[int, int]:
+def tile_shape(itemsize: int, lanes: int, nbytes: int = _SMALL_TILE_BYTES) -> tuple[int, int]:
     """Width and height, or zeros if an element spans enough of a cache line to need no tile."""
     if itemsize > _CACHE_LINE // 2:
         return 0, 0
-    most = min(_TILE_BYTES // itemsize, 8 * THREADS * lanes)
+    most = min(nbytes // itemsize, 8 * THREADS * lanes)
     power = most.bit_length() - 1
     return 1 << (power + 1) // 2, 1 << power // 2
 
@@ -82,8 +83,19 @@ def _rows(layout: Layout, operands: Operands, walk: str, lanes: int) -> Method:
 
 
 def _tiles(layout: Layout, operands: Operands, lanes: int) -> Method:
+    small = _tiles_of(_SMALL_TILE_BYTES, layout, operands, lanes)
+    # Large tiles have longer rows, which waste less of a cache line at their ends. They pay unless
+    # many are half empty, or a thread has as much to do as with single bytes or with atomics.
+    if lanes > 1 and operands.itemsize > 1 and operands.exclusive:
+        large = _tiles_of(_LARGE_TILE_BYTES, layout, operands, lanes)
+        if large.blocks <= 0.6 * small.blocks:
+            return large
+    return small
+
+
+def _tiles_of(nbytes: int, layout: Layout, operands: Operands, lanes: int) -> Method:
     x, y, *others = layout.axes
-    width, height = tile_shape(operands.itemsize, lanes)
+    width, height = tile_shape(operands.itemsize, lanes, nbytes)
     skew_x = lanes > 1 and not _rows_start_on(
         lanes * operands.lhs_bytes, operands.destination, [a.destination for a in (y, *others)]
     )

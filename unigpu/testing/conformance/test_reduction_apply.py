@@ -126,6 +126,23 @@ def test_a_packed_struct_with_nested_fields(unigpu_device):
     left.check()
 
 
+def test_packed_fields_can_be_passed_by_reference(unigpu_device):
+    cell = np.dtype([("tag", "u1"), ("mass", "f8")])
+    dtype = np.dtype([("flag", "u1"), ("cells", cell, (3,))])
+    op = unigpu.ReductionOp(
+        "by_reference",
+        lhs=dtype,
+        identity=np.zeros((), dtype),
+        preamble="__device__ void add(double& total, const double& x) { total += x; }",
+        apply="add(lhs.cells[rhs.flag % 3].mass, rhs.cells[1].mass);",
+    )
+    left, right = operands(unigpu_device, "strided", dtype, dtype)
+    op.apply(left.array, right.array)
+    chosen = np.arange(len(left.host)), right.host["flag"] % 3
+    left.host["cells"]["mass"][chosen] += right.host["cells"]["mass"][:, 1]
+    left.check()
+
+
 def test_data_reaches_apply_and_fold_has_its_own_code(unigpu_device):
     left, right = operands(unigpu_device, "shifted", np.uint64, np.uint32)
     scaled.apply(left.array, right.array)
