@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
+MOST_STREAMS = 1024
 _MIB = 1 << 20
 _LARGEST = (1 << 63) - 1
 
@@ -127,7 +128,7 @@ def _check_indices(value: Any) -> tuple[int, ...]:
 
 
 _COUNT = _integer(0, _LARGEST, "a whole number, 0 or more")
-_STREAMS = _integer(1, 4096, "a whole number from 1 to 4096")
+_STREAMS = _integer(1, MOST_STREAMS, f"a whole number from 1 to {MOST_STREAMS}")
 _SIZE = _Kind(
     _COUNT.check, "a whole number of bytes, 0 or more", _parse_size, "a size: 512 (MiB), 64k or 2g"
 )

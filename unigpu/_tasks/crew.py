@@ -29,9 +29,19 @@ class Crew:
         return len(self._sleepers)
 
     def hire(self) -> None:
-        thread = threading.Thread(target=self._job, name=self._name, daemon=True)
+        thread = threading.Thread(target=self._report_for_work, name=self._name, daemon=True)
         thread.start()
         self.threads.add(thread)
+
+    def hire_first(self) -> None:
+        if not self.threads:
+            self.hire()
+
+    def _report_for_work(self) -> None:
+        with graph_lock:
+            is_hired = threading.current_thread() in self.threads  # Ctrl-C can cut `hire` short.
+        if is_hired:
+            self._job()
 
     def wake(self, count: int = 1) -> None:
         for _ in range(min(count, self.asleep)):

@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from unigpu._runtime.config import MOST_STREAMS
 from unigpu._runtime.device import Device
 from unigpu._runtime.stream import Event
 from unigpu._tasks.current import is_stream_aware
@@ -15,8 +16,6 @@ from unigpu._tasks.scheduler import Scheduler
 from unigpu._tasks.task import Task
 
 T = TypeVar("T")
-
-_MOST_STREAMS = 1024
 
 
 class Executor(concurrent.futures.Executor):
@@ -32,9 +31,8 @@ class Executor(concurrent.futures.Executor):
                 f"Executor takes a Device, from unigpu.device(), not {type(device).__name__}"
             )
         count = device._config.task_streams if streams is None else operator.index(streams)
-        if not 1 <= count <= _MOST_STREAMS:
-            source = "task_streams (-ll:streams)" if streams is None else "streams"
-            raise ValueError(f"{source} must be from 1 to {_MOST_STREAMS}, not {count}")
+        if not 1 <= count <= MOST_STREAMS:
+            raise ValueError(f"streams must be from 1 to {MOST_STREAMS}, not {count}")
         self._scheduler = Scheduler(device, count)
 
     def submit(  # type: ignore[override]
@@ -54,7 +52,7 @@ class Executor(concurrent.futures.Executor):
         if not callable(fn):
             raise TypeError(f"submit takes a function, not {type(fn).__name__}")
         # The stream must come before the arguments that a partial has bound.
-        while isinstance(fn, functools.partial):
+        while type(fn) is functools.partial:
             args, kwargs = (*fn.args, *args), fn.keywords | kwargs
             fn = fn.func
         task: Task[T] = Task(self._scheduler, (fn, args, kwargs), is_stream_aware(fn))

@@ -22,6 +22,7 @@ from unigpu._runtime import context
 from unigpu._runtime.native import yield_processor
 from unigpu._runtime.stream import Event
 from unigpu._runtime.waiting import wait_until
+from unigpu._tasks.callbacks import Callbacks
 from unigpu._tasks.crew import Crew
 from unigpu._tasks.current import running_task
 from unigpu._tasks.lanes import Flight, Lane, LanePool
@@ -57,7 +58,8 @@ class Scheduler:
         self._workers = Crew(self._is_needed, self._work, "worker")
         self._poller = Crew(self._is_needed, self._poll, "poller")
         self._device_waiter = Crew(self._is_needed, self._wait_for_device, "device-wait")
-        self._crews = (self._workers, self._poller, self._device_waiter)
+        self.callbacks = Callbacks(self._is_needed)
+        self._crews = (self._workers, self._poller, self._device_waiter, self.callbacks.crew)
         self._bodies_running = 0
         everyone = lanes_of(device)
         with graph_lock:
@@ -65,25 +67,38 @@ class Scheduler:
             _schedulers.add(self)
 
     def submit(self, task: Task[Any], after: Sequence[Task[Any] | Event]) -> None:
-        decided = []
+        try:
+            with graph_lock:
+                if self._closed:
+                    raise RuntimeError("cannot submit a task after the executor's shutdown")
+                for crew in (self._workers, self._poller, self._device_waiter):
+                    crew.hire_first()  # Here, so that a failure to start one reaches the caller.
+                self._incomplete[task] = None
+                self.unrun += 1
+                for earlier in after:
+                    self._add_precondition(task, earlier)
+                task._unblock()
+                is_abandoned = task._decided
+        except BaseException:
+            self._take_back(task)
+            raise
+        if is_abandoned:
+            complete([task])
+
+    def _add_precondition(self, task: Task[Any], earlier: Task[Any] | Event) -> None:
+        if isinstance(earlier, Task):
+            task._follow(earlier)
+        else:
+            task._follow_event(earlier)
+            self._events.add(earlier, task)
+            self._poller.wake()
+
+    def _take_back(self, task: Task[Any]) -> None:
+        """After Ctrl-C within `submit`: half a task would be waited for in vain."""
         with graph_lock:
-            if self._closed:
-                raise RuntimeError("cannot submit a task after the executor's shutdown")
-            for crew in self._crews:  # Here, so that a failure to start one reaches the caller.
-                if not crew.threads:
-                    crew.hire()
-            self._incomplete[task] = None
-            self.unrun += 1
-            for earlier in after:
-                if isinstance(earlier, Task):
-                    decided += task._follow(earlier)
-                elif task._can_wait_on_device(earlier._device):
-                    task._device_waits.append(earlier)
-                else:
-                    self._events.add(earlier, task)
-                    self._poller.wake()
-            task._unblock()
-        complete(decided)
+            if task in self._incomplete and not task._started:
+                task._abandon(None)
+                self.forget(task)
 
     def make_ready(self, task: Task[Any]) -> None:
         self._ready.append(task)
@@ -96,7 +111,7 @@ class Scheduler:
                     workers.hire()
 
     def forget(self, task: Task[Any]) -> None:
-        del self._incomplete[task]
+        self._incomplete.pop(task, None)
         if not self._incomplete:
             self._events.clear()  # Only cancelled tasks can be left in it.
             if self._closed:
@@ -274,10 +289,11 @@ def _run_body(task: Task[Any], lane: Lane) -> tuple[BaseException | None, Event 
 
 @atexit.register
 def _finish_at_exit() -> None:
-    """Runs every submitted body, as Python's executors do, but bounds the wait for the device."""
+    """Runs all bodies and callbacks, as Python's executors do, but bounds the device's time."""
     with graph_lock:
         schedulers = [each for each in _schedulers if not each.device._inherited]
     with contextlib.suppress(KeyboardInterrupt):
         wait_until(lambda: not any(each.unrun for each in schedulers))
         deadline = time.monotonic() + _EXIT_WAIT_SECONDS
         wait_until(lambda: not any(each._incomplete for each in schedulers), deadline)
+        wait_until(lambda: not any(each.callbacks.unfinished for each in schedulers))

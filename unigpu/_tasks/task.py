@@ -6,7 +6,7 @@ A task's life has these steps, any of which a failure or a cancellation may skip
 - started: a worker runs the body
 - queued: the body has returned, and an event marks the end of its work
 - decided: that work is done and its preconditions are complete, so the outcome is known
-- complete: the future is resolved, and then its dependants are told
+- complete: the future is resolved, and then its dependants and callbacks are told
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from unigpu import _log
@@ -59,6 +59,16 @@ class Task(Future[T]):
         self._started = self._decided = self._withdrawn = False
         self._value: Any = None
         self._failure: BaseException | None = None
+        self._callbacks: list[Callable[[Future[T]], object]] = []
+
+    def add_done_callback(self, fn: Callable[[Future[T]], object]) -> None:
+        """Calls `fn(task)` on the executor's thread for callbacks, or at once if it is done."""
+        with graph_lock:
+            if not self.done():
+                self._scheduler.callbacks.expect()
+                self._callbacks.append(fn)
+                return
+        super().add_done_callback(fn)
 
     def cancel(self) -> bool:
         """Cancels the task and all that depend on it, unless its function has started."""
@@ -74,17 +84,36 @@ class Task(Future[T]):
     def _can_wait_on_device(self, other: Device) -> bool:
         return self._stream_aware and other.backend == self._scheduler.device.backend
 
-    def _follow(self, earlier: Task[Any]) -> list[Task[Any]]:
+    def _follow(self, earlier: Task[Any]) -> None:
+        """Needs `graph_lock`, and decides the task if `earlier` has failed or is cancelled."""
         if earlier._decided and (earlier._withdrawn or earlier._failure is not None):
-            return self._abandon(earlier._failure)
-        if earlier._dependants is not None:
+            self._abandon(earlier._failure)
+        elif earlier._dependants is not None:
             earlier._dependants.append(self)
             self._outstanding += 1
-            if (end := earlier._end) is not None and self._can_wait_on_device(end._device):
-                self._device_waits.append(end)
-            else:
-                self._blockers += 1
-        return []
+            self._wait_for(earlier._end)
+
+    def _follow_event(self, event: Event) -> None:
+        self._outstanding += 1
+        self._wait_for(event)
+
+    def _wait_for(self, end: Event | None) -> None:
+        if end is not None and self._can_wait_on_device(end._device):
+            self._device_waits.append(end)
+        else:
+            self._blockers += 1
+
+    def _precondition_done(self, end: Event | None) -> list[Task[Any]]:
+        if end is None or not self._can_wait_on_device(end._device):
+            self._unblock()
+        return self._count_down()
+
+    def _precondition_failed(self, failure: BaseException | None) -> list[Task[Any]]:
+        """With no failure it was cancelled, so that this task cannot have started."""
+        if failure is None or not self._started:
+            return self._abandon(failure)
+        self._blame(failure)
+        return self._count_down()
 
     def _unblock(self) -> None:
         self._blockers -= 1
@@ -133,17 +162,15 @@ class Task(Future[T]):
     def _tell_dependants(self) -> list[Task[Any]]:
         dependants, end = self._dependants or [], self._end
         self._dependants = self._end = None
+        self._scheduler.callbacks.add(self, self._callbacks)
+        self._callbacks = []
         self._scheduler.forget(self)
         decided = []
         for dependant in dependants:
             if self._withdrawn or self._failure is not None:
-                if not dependant._started:
-                    decided += dependant._abandon(self._failure)
-                    continue
-                dependant._blame(self._failure or CancelledError())
-            elif end is None or not dependant._can_wait_on_device(end._device):
-                dependant._unblock()
-            decided += dependant._count_down()
+                decided += dependant._precondition_failed(self._failure)
+            else:
+                decided += dependant._precondition_done(end)
         return decided
 
 

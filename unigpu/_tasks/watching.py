@@ -1,4 +1,4 @@
-"""Events that tasks wait for on the host, and the wait for a whole device."""
+"""Events that are preconditions, and the wait for a whole device."""
 
 from __future__ import annotations
 
@@ -29,12 +29,11 @@ class EventWatch:
         return bool(self._waiting)
 
     def add(self, event: Event, task: Task[Any]) -> None:
-        """Holds the task back until the event is done. Needs `graph_lock`."""
+        """Tells the task once the event is done. Needs `graph_lock`."""
         timeline, ticket = place = event._timeline, event._marker.ticket
         if place not in self._waiting:
             heapq.heappush(self._tickets.setdefault(timeline, []), ticket)
         self._waiting.setdefault(place, {}).setdefault(event, []).append(task)
-        task._blockers += 1
 
     def poll(self) -> bool:
         """Whether any event was done. For one thread only."""
@@ -43,6 +42,11 @@ class EventWatch:
             earliest = [(place, event) for place in places for event in self._waiting[place]]
         progress = False
         for place, event in earliest:
+            with graph_lock:
+                # A look uses up the stream's error, which must stay if no task is left to take it.
+                if all(task._decided for task in self._waiting.get(place, {}).get(event, ())):
+                    self._remove(place, event)
+                    continue
             failure = None
             try:
                 if not event.is_done:
@@ -53,9 +57,9 @@ class EventWatch:
             with graph_lock:
                 for task in self._remove(place, event):
                     if failure is None:
-                        task._unblock()
+                        decided += task._precondition_done(event)
                     else:
-                        decided += task._abandon(failure)
+                        decided += task._precondition_failed(failure)
             complete(decided)
         return progress
 

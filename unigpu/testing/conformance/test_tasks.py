@@ -5,6 +5,7 @@ import concurrent.futures as futures
 import functools
 import gc
 import os
+import sys
 import threading
 import weakref
 
@@ -46,6 +47,16 @@ def arrays(unigpu_device):
     made = [unigpu_device.asarray(data) for data in (DATA, 0 * DATA, 0 * DATA)]
     unigpu_device.synchronize()
     return made
+
+
+@pytest.fixture
+def go_astray(unigpu_device):
+    """Queues a scatter, already compiled, that has an index out of range."""
+    op, bins = unigpu.reduction("sum", np.int32), unigpu_device.zeros(4, np.int32)
+    good, bad, values = (unigpu_device.asarray(np.int32([1, n])) for n in (2, 9, 5))
+    op.scatter(bins, good, values)
+    unigpu_device.synchronize()
+    return functools.partial(op.scatter, bins, bad, values)
 
 
 class Hold:
@@ -245,14 +256,10 @@ def test_a_failed_task_still_waits_for_the_work_that_it_queued(pool):
     assert isinstance(task.exception(TIMEOUT), ZeroDivisionError)
 
 
-def test_an_error_on_the_device_reaches_a_dependant_that_has_already_run(unigpu_device, pool):
-    op, bins = unigpu.reduction("sum", np.int32), unigpu_device.zeros(4, np.int32)
-    good, bad, values = (unigpu_device.asarray(np.int32([1, n])) for n in (2, 9, 5))
-    op.scatter(bins, good, values)
-    unigpu_device.synchronize()
+def test_an_error_on_the_device_reaches_a_dependant_that_has_already_run(pool, go_astray):
     ran = threading.Event()
     with Hold() as hold:
-        a = pool.submit(on_stream, lambda: (hold.close(), op.scatter(bins, bad, values)))
+        a = pool.submit(on_stream, lambda: (hold.close(), go_astray()))
         b = pool.submit(on_stream, ran.set, after=[a])
         assert ran.wait(TIMEOUT)
     assert isinstance(b.exception(TIMEOUT), IndexError)
@@ -356,6 +363,72 @@ def test_a_body_cannot_break_the_pool(unigpu_device, mix, arrays):
         inner = pool.submit(lambda: pool.submit(mix, y, x)).result(TIMEOUT)
         inner.result(TIMEOUT)
     np.testing.assert_array_equal(y.to_numpy(), DATA)
+
+
+def test_a_callback_may_wait_for_other_tasks_and_cannot_break_the_pool(unigpu_device, mix):
+    go, heard = threading.Event(), []
+    with unigpu.Executor(unigpu_device, streams=2) as pool:
+        a = pool.submit(on_stream, go.wait, TIMEOUT)
+        b = pool.submit(int, "7", after=[a])
+        a.add_done_callback(lambda _: heard.append(b.result(TIMEOUT)))
+        a.add_done_callback(sys.exit)
+        a.add_done_callback(heard.append)
+        go.set()
+        assert b.result(TIMEOUT) == 7
+    b.add_done_callback(heard.append)
+    assert heard == [7, a, b]
+
+
+def test_ctrl_c_within_submit_leaves_no_task_to_wait_for(unigpu_device, mix, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    pool = unigpu.Executor(unigpu_device, streams=1)
+    first = pool.submit(int)
+    with monkeypatch.context() as patch:
+        patch.setattr(unigpu.Task, "_follow", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            pool.submit(fail, after=[first])
+    assert pool.submit(int, "7").result(TIMEOUT) == 7
+    closing = threading.Thread(target=pool.shutdown, daemon=True)
+    closing.start()
+    closing.join(TIMEOUT)
+    assert not closing.is_alive()
+
+
+def test_an_error_before_an_event_goes_to_a_task_that_waits_or_stays(
+    unigpu_device, pool, go_astray
+):
+    stream, go = unigpu_device.create_stream(), threading.Event()
+    for function in (int, on_stream):
+        go_astray(stream=stream)
+        task = pool.submit(function, after=[stream.record()])
+        assert isinstance(task.exception(TIMEOUT), IndexError)
+    other = pool.submit(on_stream, go.wait, TIMEOUT)
+    with Latch(stream):
+        go_astray(stream=stream)
+        assert pool.submit(fail, after=[stream.record()]).cancel()
+    assert stays_pending(other)
+    go.set()
+    with pytest.raises(IndexError, match="index 9"):
+        stream.synchronize()
+
+
+def test_a_random_graph_across_two_executors_gives_the_serial_answer(unigpu_device, pool, mix):
+    rng, hosts = np.random.default_rng(0), pattern((6, 64), np.uint32)
+    rows, last_users = list(unigpu_device.asarray(hosts)), {}
+    with unigpu.Executor(unigpu_device, streams=2) as second:
+        for _ in range(300):
+            out, source = rng.choice(6, 2, replace=False)
+            function = (mix,) if rng.random() < 0.1 else (on_stream, mix)
+            after = [last_users[row] for row in (out, source) if row in last_users]
+            executor = (pool, second)[rng.integers(2)]
+            task = executor.submit(*function, rows[out], rows[source], after=after)
+            last_users[out] = last_users[source] = task
+            executor.submit(on_stream, after=[task]).cancel()
+            hosts[out] = 3 * hosts[out] + hosts[source]
+    assert [task.result(TIMEOUT) for task in last_users.values()] == [None] * 6
+    np.testing.assert_array_equal([row.to_numpy() for row in rows], hosts)
 
 
 def test_bad_arguments_are_refused(unigpu_device, pool):
