@@ -14,7 +14,7 @@ from mpi4py import MPI
 import unigpu
 import unigpu.mpi
 from unigpu._runtime.lifetime import open_devices
-from unigpu.mpi import allreduce
+from unigpu.mpi import _exchange, allreduce
 from unigpu.testing.conformance.support import Guarded, pattern
 
 world = MPI.COMM_WORLD
@@ -48,12 +48,12 @@ def check_every_number_of_ranks_and_the_bytes_sent():
     for count in range(1, ranks + 1):
         comm, sizes = world.Split(int(rank < count), rank), []
 
-        def record(array, sizes=sizes, original=unigpu.mpi._message):
+        def record(array, sizes=sizes, original=_exchange._message):
             sizes.append(0 if array is None else array.nbytes)
             return original(array)
 
         if rank < count:
-            with mock.patch.multiple(unigpu.mpi, _message=record, _MESSAGE_BYTES=5000):
+            with mock.patch.multiple(_exchange, _message=record, _MESSAGE_BYTES=5000):
                 np.testing.assert_array_equal(reduced(total, data[rank], comm), data[:count].sum(0))
             assert sum(sizes[0::2]) == sum(sizes[1::2]) == 2 * 48000 * (count - 1) // count
             assert max(sizes, default=0) <= 5000
@@ -119,6 +119,10 @@ def check_disagreement_is_an_error_on_every_rank():
     ):
         with pytest.raises(ValueError, match=f"disagree.*rank 0 has.*rank {ranks - 1} has"):
             allreduce(*((op, view) if odd else (total, array)), world)
+    code, cap = "lhs = (lhs + rhs) % data.cap;", {"cap": np.int64(7 + odd)}
+    capped = unigpu.ReductionOp("capped", lhs=np.int64, identity=0, apply=code, data=cap)
+    with pytest.raises(ValueError, match="disagree"):
+        allreduce(capped, array, world)
     with pytest.raises(TypeError, match="folds int64"):
         allreduce(total, array.view(np.float64), world)
     np.testing.assert_array_equal(array.to_numpy(), data)
@@ -147,7 +151,7 @@ def check_one_ranks_failure_reaches_the_others():
 
 def check_staging_through_pinned_memory():
     data = everyones(1001)
-    with mock.patch.multiple(unigpu.mpi, _mpi_reaches=lambda _: False, _MESSAGE_BYTES=1000):
+    with mock.patch.multiple(_exchange, mpi_reaches=lambda _: False, _MESSAGE_BYTES=1000):
         np.testing.assert_array_equal(reduced(total, data[rank]), data.sum(0))
 
 

@@ -3,38 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
-import functools
 import hashlib
 import os
-from collections.abc import Iterator
-from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from unigpu import _log
 from unigpu._reduction.operator import ReductionOp
-from unigpu._runtime import dlpack, importing, selection
+from unigpu._runtime import importing, selection
 from unigpu._runtime.config import current_config
 from unigpu.backend import registry
-from unigpu.backend.errors import Error, UnavailableError
+from unigpu.backend.errors import UnavailableError
 from unigpu.backend.specs import Spec, parse_spec
+from unigpu.mpi._exchange import Exchange, Group
+from unigpu.mpi._library import check_communicator, mpi, private_duplicate
 
 if TYPE_CHECKING:
-    from unigpu._runtime.array import Array
     from unigpu._runtime.device import Device
     from unigpu._runtime.stream import Stream
 
 __all__ = ["allreduce", "local_device"]
-
-# Bounds the extra memory, and keeps each count within the int that MPI 3 takes.
-_MESSAGE_BYTES = 16 << 20
-# What Open MPI and MPICH call the question of whether they take a backend's device pointers.
-_GPU_QUERIES = {
-    "cuda": ("MPIX_Query_cuda_support",),
-    "hip": ("MPIX_Query_rocm_support", "MPIX_Query_hip_support"),
-}
 
 
 def local_device(comm: Any) -> Device:
@@ -42,9 +28,9 @@ def local_device(comm: Any) -> Device:
 
     Collective. The backend is chosen as by `unigpu.device()`, and only that one device is opened.
     """
-    _check_communicator(comm)
+    check_communicator(comm)
     wish = "".join(os.environ.get("UNIGPU_BACKEND", "").lower().split())
-    machine = comm.Split_type(_mpi().COMM_TYPE_SHARED, key=comm.rank)
+    machine = comm.Split_type(mpi().COMM_TYPE_SHARED, key=comm.rank)
     try:
         turn = machine.allgather(wish)[: machine.rank].count(wish)
     finally:
@@ -72,199 +58,16 @@ def allreduce(op: ReductionOp, array: Any, comm: Any, *, stream: Stream | None =
     disagree on the operator, shape or dtype, all raise `ValueError` and no array is changed. If one
     fails, it raises its own error and the others raise `unigpu.Error`, which quotes it.
     """
-    _check_communicator(comm)
-    group = _Group(_private(comm))
+    check_communicator(comm)
+    group = Group(private_duplicate(comm))
     with group.attempt():
         if not isinstance(op, ReductionOp):
             raise TypeError(f"op must be a unigpu.ReductionOp, not {type(op).__name__}")
         operand = importing.as_operand(array, stream, "array")
-        code = hashlib.sha256(op._definition.fold.source.encode()).hexdigest()[:8]
-        group.plan = f"{op.name} (code {code}) of {operand.shape} {operand.dtype}"
-        exchange = _Exchange(op, operand, operand.device._resolve_stream(stream), group)
+        fold = op._definition.fold
+        digest = hashlib.sha256(fold.source.encode() + fold.data).hexdigest()[:8]
+        group.plan = f"{op.name} (code and data {digest}) of {operand.shape} {operand.dtype}"
+        exchange = Exchange(op, operand, operand.device._resolve_stream(stream), group)
     group.agree()
     exchange.run()
     group.agree()
-
-
-class _Group:
-    """Keeps the ranks in step: one that fails goes on sending until all can be told."""
-
-    def __init__(self, comm: Any) -> None:
-        self.comm = comm
-        self.plan = ""
-        self.failure: Exception | None = None
-
-    @contextlib.contextmanager
-    def attempt(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self.failure = self.failure or error
-
-    def agree(self) -> None:
-        """Raises on every rank, unless all have the same plan and none has failed."""
-        digest = int.from_bytes(hashlib.sha256(self.plan.encode()).digest()[:7])
-        extremes = np.array([digest, -digest, self.failure is not None], np.int64)
-        self.comm.Allreduce(_mpi().IN_PLACE, extremes, _mpi().MAX)
-        if extremes[0] == -extremes[1] and not extremes[2]:
-            return
-        failure = self.failure and f"{type(self.failure).__name__}: {self.failure}"
-        reports = self.comm.allgather((self.plan, failure))
-        plans = [(rank, plan) for rank, (plan, _) in enumerate(reports) if plan]
-        for rank, plan in plans:
-            if plan != plans[0][1]:
-                raise ValueError(
-                    f"the ranks disagree about allreduce: rank {plans[0][0]} has {plans[0][1]}, "
-                    f"but rank {rank} has {plan}"
-                ) from self.failure
-        if self.failure is not None:
-            raise self.failure
-        rank, failure = next((rank, text) for rank, (_, text) in enumerate(reports) if text)
-        raise Error(f"allreduce failed on rank {rank} with {failure}")
-
-
-class _Exchange:
-    """One allreduce, as a reduce-scatter and then an allgather.
-
-    The array is cut into a block for each rank. A rank starts out holding all blocks, counted from
-    its own, and in each round hands the later half of them to the rank that owns the first of
-    those. The same rounds in reverse spread the results. So a rank sends each other block twice,
-    in about 2 log2(ranks) rounds. Each element's last fold happens on one rank only, and is copied
-    from there, so it does not matter if backends round differently.
-    """
-
-    def __init__(self, op: ReductionOp, array: Array, stream: Stream, group: _Group) -> None:
-        """Does all that can fail for a bad argument, and changes nothing."""
-        if array.dtype != op.rhs:
-            raise TypeError(f"{op.name} folds {op.rhs}, but the array's dtype is {array.dtype}")
-        if array._readonly:
-            raise ValueError("the array is read-only, and allreduce works in place")
-        device = array.device
-        self._op, self._array, self._stream, self._group = op, array, stream, group
-        self._rank, self._ranks = group.comm.rank, group.comm.size
-        self._step = max(1, _MESSAGE_BYTES // array.dtype.itemsize)
-        array.synchronize()
-        self._packed = array if array._contiguous else device.empty(array.shape, array.dtype)
-        if self._packed is not array:
-            self._packed.copy_from(array, stream=stream)
-        self._flat = self._packed.reshape(-1)
-        length, direct = max(2, min(self._step, array.size)), _mpi_reaches(device)
-        self._inbox = device.empty(length, array.dtype, kind="device" if direct else "pinned")
-        self._outbox = None if direct else device.empty(length, array.dtype, kind="pinned")
-        self._inbox[:2].fill(op.identity, stream=stream)
-        op.fold(self._inbox[:1], self._inbox[1:2], stream=stream)  # Meets any CompileError.
-        stream.synchronize()
-        route = "directly" if direct else "through pinned memory"
-        _log.debug("mpi", "allreduce %s on %d ranks, %s", group.plan, self._ranks, route)
-
-    def run(self) -> None:
-        rounds, held = [], self._ranks
-        while held > 1:
-            kept = (held + 1) // 2
-            rounds.append((kept, held - kept))
-            held = kept
-        me = self._rank
-        for kept, count in rounds:
-            given, taken = self._pieces(me + kept, count), self._pieces(me, count)
-            self._swap(given, me + kept, taken, me - kept, fold=True)
-        for kept, count in reversed(rounds):
-            given, taken = self._pieces(me, count), self._pieces(me + kept, count)
-            self._swap(given, me - kept, taken, me + kept, fold=False)
-        with self._group.attempt():
-            if self._packed is not self._array and self._group.failure is None:
-                self._array.copy_from(self._packed, stream=self._stream)
-            self._stream.synchronize()
-
-    def _pieces(self, first: int, count: int) -> list[Array]:
-        """The messages that make up `count` blocks, which may wrap round the array's end."""
-        ranks, size, step = self._ranks, self._flat.size, self._step
-        first %= ranks
-        pieces = []
-        for low, high in ((first, min(first + count, ranks)), (0, first + count - ranks)):
-            start, end = size * low // ranks, size * high // ranks
-            pieces += [self._flat[at : min(at + step, end)] for at in range(start, end, step)]
-        return pieces
-
-    def _swap(
-        self, given: list[Array], receiver: int, taken: list[Array], sender: int, *, fold: bool
-    ) -> None:
-        group, stream, nobody = self._group, self._stream, _mpi().PROC_NULL
-        for piece, target in zip_longest(given, taken):
-            sent, received = piece, None if target is None else self._inbox[: target.size]
-            if self._outbox is None and not fold:
-                received = target
-            with group.attempt():
-                if piece is not None and self._outbox is not None:
-                    sent = self._outbox[: piece.size]
-                    sent.copy_from(piece, stream=stream)
-                stream.synchronize()
-            group.comm.Sendrecv(
-                _message(sent),
-                nobody if sent is None else receiver % self._ranks,
-                recvbuf=_message(received),
-                source=nobody if received is None else sender % self._ranks,
-            )
-            if received is not None and received is not target and group.failure is None:
-                with group.attempt():
-                    if fold:
-                        self._op.fold(target, received, stream=stream)
-                    else:
-                        target.copy_from(received, stream=stream)
-
-
-def _message(array: Array | None) -> Any:
-    if array is None:
-        return None
-    if array.device._checker is not None:  # It cannot see what MPI writes.
-        array.device._checker.note_host_view(array._address, array.nbytes)
-    return [_mpi().buffer.fromaddress(array._address, array.nbytes), _mpi().BYTE]
-
-
-def _mpi_reaches(device: Device) -> bool:
-    """Whether MPI can be given pointers to the device's own memory."""
-    return device._dlpack_types[0] == dlpack.CPU or _is_gpu_aware(device.backend)
-
-
-@functools.cache
-def _is_gpu_aware(backend: str) -> bool:
-    if backend not in _GPU_QUERIES:
-        return False
-    if "CRAY MPICH" in _mpi().Get_library_version():
-        return os.environ.get("MPICH_GPU_SUPPORT_ENABLED") == "1"
-    library = ctypes.CDLL(_mpi().__file__)  # Its look-ups go on to the MPI that it links to.
-    queries = [getattr(library, name, None) for name in _GPU_QUERIES[backend]]
-    return any(query() == 1 for query in queries if query is not None)
-
-
-def _private(comm: Any) -> Any:
-    """A duplicate that lives as long as `comm`, so that our messages never meet the program's."""
-    duplicate = comm.Get_attr(_duplicate_key())
-    if duplicate is None:
-        duplicate = comm.Dup()
-        comm.Set_attr(_duplicate_key(), duplicate)
-    return duplicate
-
-
-@functools.cache
-def _duplicate_key() -> Any:
-    return _mpi().Comm.Create_keyval(delete_fn=lambda comm, key, duplicate: duplicate.Free())
-
-
-def _check_communicator(comm: Any) -> None:
-    if not isinstance(comm, _mpi().Comm):
-        raise TypeError(f"comm must be an mpi4py communicator, not {type(comm).__name__}")
-    if comm == _mpi().COMM_NULL or comm.Is_inter():
-        raise ValueError("comm must be an intracommunicator that this rank belongs to")
-
-
-@functools.cache
-def _mpi() -> Any:
-    """Importing it starts MPI, which importing this module must not."""
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError) as error:
-        raise UnavailableError(
-            f"mpi4py does not import ({error}). Run `pip install 'unigpu[mpi]'`, and load your "
-            "cluster's MPI module or run `pip install mpich`."
-        ) from error
-    return MPI

@@ -133,6 +133,25 @@ def test_managed_numpy_zeroes_resizes_and_gives_back(unigpu_device):
     assert unigpu_device.memory_info().managed.used_bytes == used
 
 
+@pytest.mark.unigpu_requires("host_loops", "managed_memory")
+def test_there_is_no_cap_on_live_managed_arrays(unigpu_device):
+    """On the plain cpu only, since a GPU may have little managed memory to spare."""
+    count, used = 100_000, unigpu_device.memory_info().managed.used_bytes
+    module_of(unigpu_device, "work.cu")
+    with unigpu_device.managed_numpy():
+        hosts = [np.full(3, number, np.int32) for number in range(count)]
+    arrays = [unigpu_device.empty(3, np.int32, kind="managed") for _ in range(count)]
+    addresses = {host.ctypes.data for host in hosts} | {array.ptr for array in arrays}
+    assert len(addresses) == 2 * count
+    assert {unigpu_device.pointer_kind(address) for address in addresses} == {"managed"}
+    iota(unigpu_device, hosts[-1], 7)
+    assert hosts.pop().tolist() == [7, 8, 9]
+    np.testing.assert_array_equal(np.concatenate(hosts), np.arange(count - 1).repeat(3))
+    del hosts, arrays
+    assert unigpu_device.memory_info().managed.used_bytes <= used
+    assert unigpu_device.trim() >= count * 256
+
+
 def test_large_copies_are_exact_and_keep_to_their_range(unigpu_device, large):
     guarded = Guarded(unigpu_device, large, offset=3)
     guarded.array[1:].copy_from(large[:-1])
