@@ -308,12 +308,12 @@ def python(source):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=env).stdout
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+def main(bench_type, description):
+    parser = argparse.ArgumentParser(description=description.partition("\n")[0])
     parser.add_argument("--json", type=Path, metavar="FILE", help="also save the figures")
     parser.add_argument("--only", default="", metavar="TEXT", help="only rows that hold this text")
     options = parser.parse_args()
-    bench, results = Bench(), {}
+    bench, results = bench_type(), {}
     print(f"{bench.dev.name} ({bench.dev.target})")
     for title, measure in bench.rows():
         if options.only in title:
@@ -325,4 +325,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(Bench, __doc__)
