@@ -4,104 +4,100 @@ import importlib as _importlib
 import typing as _typing
 
 from unigpu import _reduction  # noqa: F401 (it installs the engine that copies between layouts)
-from unigpu._compiler.binary import Binary
-from unigpu._compiler.offline import compile, link
-from unigpu._runtime.array import Array
-from unigpu._runtime.config import Config, configure
-from unigpu._runtime.device import Device
-from unigpu._runtime.importing import from_dlpack
-from unigpu._runtime.kernel import Kernel
-from unigpu._runtime.module import Module
-from unigpu._runtime.profiling import profiler_range
-from unigpu._runtime.selection import device, devices
-from unigpu._runtime.stream import Event, Stream
-from unigpu._tasks.current import set_task_ctxsync_required, stream_aware, task_stream
-from unigpu.backend.errors import (
-    CheckError,
-    ClosedError,
-    CompileError,
-    DeviceLostError,
-    DriverError,
-    Error,
-    ForkError,
-    KernelError,
-    NoGPUWarning,
-    OutOfMemoryError,
-    PortabilityWarning,
-    UnavailableError,
-    UnsupportedError,
-)
-from unigpu.backend.plugin import Probe
-from unigpu.backend.registry import probe
-
-# Each of these would add several milliseconds to `import unigpu`, so it waits for its first use.
-_DEFERRED = {
-    "Executor": "unigpu._tasks.executor",
-    "RedOpDesc": "unigpu._reduction.descriptor",
-    "ReductionOp": "unigpu._reduction.operator",
-    "Task": "unigpu._tasks.task",
-    "reduction": "unigpu._reduction.operator",
-    "register_reduction": "unigpu._reduction.registration",
-}
-
-if _typing.TYPE_CHECKING:
-    from unigpu._reduction.descriptor import RedOpDesc
-    from unigpu._reduction.operator import ReductionOp, reduction
-    from unigpu._reduction.registration import register_reduction
-    from unigpu._tasks.executor import Executor
-    from unigpu._tasks.task import Task
-else:
-
-    def __getattr__(name):
-        if name not in _DEFERRED:
-            raise AttributeError(f"module 'unigpu' has no attribute {name!r}")
-        value = globals()[name] = getattr(_importlib.import_module(_DEFERRED[name]), name)
-        return value
-
-    def __dir__():
-        return sorted({*globals(), *__all__})
-
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "Array",
-    "Binary",
-    "CheckError",
-    "ClosedError",
-    "CompileError",
-    "Config",
-    "Device",
-    "DeviceLostError",
-    "DriverError",
-    "Error",
-    "Event",
-    "Executor",
-    "ForkError",
-    "Kernel",
-    "KernelError",
-    "Module",
-    "NoGPUWarning",
-    "OutOfMemoryError",
-    "PortabilityWarning",
-    "Probe",
-    "RedOpDesc",
-    "ReductionOp",
-    "Stream",
-    "Task",
-    "UnavailableError",
-    "UnsupportedError",
-    "compile",
-    "configure",
-    "device",
-    "devices",
-    "from_dlpack",
-    "link",
-    "probe",
-    "profiler_range",
-    "reduction",
-    "register_reduction",
-    "set_task_ctxsync_required",
-    "stream_aware",
-    "task_stream",
-]
+# Each name's module is imported on first use, so that `import unigpu` is quick.
+_HOMES = {
+    "Array": "_runtime.array",
+    "Binary": "_compiler.binary",
+    "CheckError": "backend.errors",
+    "ClosedError": "backend.errors",
+    "CompileError": "backend.errors",
+    "Config": "_runtime.config",
+    "Device": "_runtime.device",
+    "DeviceLostError": "backend.errors",
+    "DriverError": "backend.errors",
+    "Error": "backend.errors",
+    "Event": "_runtime.stream",
+    "Executor": "_tasks.executor",
+    "ForkError": "backend.errors",
+    "Kernel": "_runtime.kernel",
+    "KernelError": "backend.errors",
+    "Module": "_runtime.module",
+    "NoGPUWarning": "backend.errors",
+    "OutOfMemoryError": "backend.errors",
+    "PortabilityWarning": "backend.errors",
+    "Probe": "backend.plugin",
+    "RedOpDesc": "_reduction.descriptor",
+    "ReductionOp": "_reduction.operator",
+    "Stream": "_runtime.stream",
+    "Task": "_tasks.task",
+    "UnavailableError": "backend.errors",
+    "UnsupportedError": "backend.errors",
+    "compile": "_compiler.offline",
+    "configure": "_runtime.config",
+    "device": "_runtime.selection",
+    "devices": "_runtime.selection",
+    "from_dlpack": "_runtime.importing",
+    "link": "_compiler.offline",
+    "probe": "backend.registry",
+    "profiler_range": "_runtime.profiling",
+    "reduction": "_reduction.operator",
+    "register_reduction": "_reduction.registration",
+    "set_task_ctxsync_required": "_tasks.current",
+    "stream_aware": "_tasks.current",
+    "task_stream": "_tasks.current",
+}
+
+if _typing.TYPE_CHECKING:
+    # isort: off
+    from unigpu._compiler.binary import Binary as Binary
+    from unigpu._compiler.offline import compile as compile, link as link
+    from unigpu._reduction.descriptor import RedOpDesc as RedOpDesc
+    from unigpu._reduction.operator import ReductionOp as ReductionOp, reduction as reduction
+    from unigpu._reduction.registration import register_reduction as register_reduction
+    from unigpu._runtime.array import Array as Array
+    from unigpu._runtime.config import Config as Config, configure as configure
+    from unigpu._runtime.device import Device as Device
+    from unigpu._runtime.importing import from_dlpack as from_dlpack
+    from unigpu._runtime.kernel import Kernel as Kernel
+    from unigpu._runtime.module import Module as Module
+    from unigpu._runtime.profiling import profiler_range as profiler_range
+    from unigpu._runtime.selection import device as device, devices as devices
+    from unigpu._runtime.stream import Event as Event, Stream as Stream
+    from unigpu._tasks.current import (
+        set_task_ctxsync_required as set_task_ctxsync_required,
+        stream_aware as stream_aware,
+        task_stream as task_stream,
+    )
+    from unigpu._tasks.executor import Executor as Executor
+    from unigpu._tasks.task import Task as Task
+    from unigpu.backend.errors import (
+        CheckError as CheckError,
+        ClosedError as ClosedError,
+        CompileError as CompileError,
+        DeviceLostError as DeviceLostError,
+        DriverError as DriverError,
+        Error as Error,
+        ForkError as ForkError,
+        KernelError as KernelError,
+        NoGPUWarning as NoGPUWarning,
+        OutOfMemoryError as OutOfMemoryError,
+        PortabilityWarning as PortabilityWarning,
+        UnavailableError as UnavailableError,
+        UnsupportedError as UnsupportedError,
+    )
+    from unigpu.backend.plugin import Probe as Probe
+    from unigpu.backend.registry import probe as probe
+else:
+    __all__ = list(_HOMES)
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'unigpu' has no attribute {name!r}")
+        value = globals()[name] = getattr(_importlib.import_module(f"unigpu.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__():
+        return sorted({*globals(), *_HOMES})

@@ -81,5 +81,23 @@ def test_the_public_api_is_as_recorded():
     assert list(describe()) == SNAPSHOT.read_text().splitlines(), __doc__
 
 
+def test_type_checkers_see_the_same_names():
+    text = Path(unigpu.__file__).read_text().partition("TYPE_CHECKING:")[2]
+    assert sorted(re.findall(r"\b(\w+) as \1\b", text)) == sorted(unigpu.__all__)
+
+
+def test_threads_may_all_be_first_to_use_a_name(project):
+    source = """
+        import threading, unigpu
+        from concurrent.futures import ThreadPoolExecutor
+
+        start = threading.Barrier(len(unigpu.__all__))
+        with ThreadPoolExecutor(start.parties) as pool:
+            found = pool.map(lambda name: (start.wait(), getattr(unigpu, name))[1], unigpu.__all__)
+            print([value.__name__ for value in found] == unigpu.__all__)
+    """
+    assert project.script(source) == "True\n"
+
+
 if __name__ == "__main__":
     SNAPSHOT.write_text("".join(f"{line}\n" for line in describe()))
