@@ -46,11 +46,10 @@ def install(folder, *requirements):
 def test_a_wheel_built_from_the_source_distribution(source, tmp_path):
     files = {str(p.relative_to(source)) for p in (source / "unigpu").rglob("*") if p.is_file()}
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, cwd=source)
-    (wheel,) = tmp_path.glob("*.whl")
+    (wheel,) = tmp_path.glob("*.whl")  # `build` makes it from the source distribution.
     with zipfile.ZipFile(wheel) as archive:
         shipped = set(archive.namelist())
-    build_inputs = (".pyx", ".pxd", ".pxi", ".c", ".cpp", ".hpp", ".S")
-    assert {name for name in files - shipped if not name.endswith(build_inputs)} == set()
+    assert files - shipped == set()
     assert any(name.endswith(".dist-info/licenses/LICENSE") for name in shipped)
     assert "unigpu/py.typed" in shipped
 
@@ -71,6 +70,6 @@ def test_a_git_url(source, tmp_path):
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Snapshot"]):
         run(*git, *step, cwd=source)
-    unigpu = install(tmp_path, f"unigpu[test] @ git+{source.as_uri()}")
+    unigpu = install(tmp_path, f"git+{source.as_uri()}", "pytest")
     shutil.rmtree(source)
     assert "Passed on cpu" in run(unigpu, "matrix", "--backends", "cpu", *A_FEW_TESTS, cwd=tmp_path)
