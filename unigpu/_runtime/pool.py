@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import gc
 import threading
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from unigpu import _log
 from unigpu._runtime.arena import Arena, Segment
@@ -26,7 +27,8 @@ SEGMENT_BYTES = 2 << 20
 LARGEST_SMALL_BYTES = SEGMENT_BYTES // 2
 
 
-class PoolUsage(NamedTuple):
+@dataclass(frozen=True)
+class PoolUsage:
     """The state of one pool, in bytes."""
 
     used_bytes: int
@@ -37,7 +39,8 @@ class PoolUsage(NamedTuple):
     """Taken from the driver: the other two together."""
 
 
-class MemoryInfo(NamedTuple):
+@dataclass(frozen=True)
+class MemoryInfo:
     """The device's memory as the driver sees it, and unigpu's pool of each kind."""
 
     free_bytes: int

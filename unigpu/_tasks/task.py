@@ -71,7 +71,10 @@ class Task(Future[T]):
         super().add_done_callback(fn)
 
     def cancel(self) -> bool:
-        """Cancels the task and all that depend on it, unless its function has started."""
+        """Cancels the task and all that depend on it, unless its function has started.
+
+        Does not block, and says whether the task is now cancelled.
+        """
         with graph_lock:
             if self._started:
                 return False

@@ -26,7 +26,8 @@ __all__ = ["allreduce", "local_device"]
 def local_device(comm: Any) -> Device:
     """This rank's device: the ranks on one machine take its devices in turn.
 
-    Collective. The backend is chosen as by `unigpu.device()`, and only that one device is opened.
+    Collective, and blocks until the machine's ranks have called it. It chooses the backend and
+    raises as `unigpu.device()` does, and opens only that one device.
     """
     check_communicator(comm)
     wish = "".join(os.environ.get("UNIGPU_BACKEND", "").lower().split())
