@@ -14,6 +14,8 @@ from unigpu.backend import CompileRequest
 from unigpu.backend.registry import compiler_for
 from unigpu.hip import compiler as hip_compiler
 
+pytestmark = pytest.mark.usefixtures("rocm")
+
 SOURCE = """
 struct Pair { double x; char tag; };
 struct Empty {};
@@ -23,14 +25,6 @@ extern "C" __global__ void scale(char c, Pair p, Empty e, float3 v, float* out, 
 }
 extern "C" __global__ void store(int* out, int value) { *out = value; }
 """
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _needs_rocm():
-    try:
-        hip_compiler.locate()
-    except unigpu.UnavailableError as error:
-        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="module")

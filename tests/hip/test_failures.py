@@ -86,6 +86,16 @@ def test_a_damaged_rocm_is_named(gpu_nodes, rocm_in, tmp_path):
     assert f"{tmp_path}/lib/libamdhip64.so.6 does not load" in backend.probe().reason
 
 
+def test_a_rocm_of_any_version_is_found(rocm_in, tmp_path):
+    (tmp_path / "lib").mkdir()
+    names = [f"libamdhip64.so{version}" for version in ("", ".10", ".10.1", ".7")]
+    for name in names:
+        (tmp_path / "lib" / name).touch()
+    rocm_in(ROCM_PATH=str(tmp_path))
+    found = [path for path in libraries._candidates("amdhip64") if str(tmp_path) in path]
+    assert found == [str(tmp_path / "lib" / name) for name in names]
+
+
 def test_the_rocm_that_pytorch_bundles_comes_first(rocm_in, tmp_path, monkeypatch):
     (tmp_path / "torch/lib").mkdir(parents=True)
     (tmp_path / "torch/__init__.py").touch()

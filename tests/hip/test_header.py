@@ -20,11 +20,8 @@ def machine_code(image):
 
 
 @pytest.mark.parametrize("architecture", ["gfx90a", "gfx942", "gfx1100"])
-def test_primitives_compile_to_the_same_bytes_as_with_amds_header(architecture):
-    try:
-        hiprtc = RuntimeCompiler(libraries.load("hiprtc").symbols, "hiprtc")
-    except unigpu.UnavailableError as error:
-        pytest.skip(str(error))
+def test_primitives_compile_to_the_same_bytes_as_with_amds_header(rocm, architecture):
+    hiprtc = RuntimeCompiler(libraries.load("hiprtc").symbols, "hiprtc")
     options = [f"--offload-arch={architecture}"]
     amds = hiprtc.compile(
         SOURCE.read_text(), name=SOURCE.name, headers={}, options=options, names={}, output="Code"

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from unigpu._vendor.rtc import RuntimeCompiler, file_identity
+from unigpu._vendor.rtc import file_identity
 from unigpu.backend.compiler import CompileRequest, CompileResult, ImageContents
 from unigpu.backend.errors import CompileError
 from unigpu.hip import images, libraries
@@ -52,6 +52,8 @@ class HipCompiler:
         return "\n".join([self._architecture, *map(file_identity, files)])
 
     def compile(self, request: CompileRequest) -> CompileResult:
+        from unigpu.hip import isolation  # A run that finds all in the cache never needs it.
+
         self._require_known_architecture()
         # hipRTC refuses an empty header.
         headers = {name: text or "\n" for name, text in request.headers.items()}
@@ -67,6 +69,7 @@ class HipCompiler:
         options += [
             f"--offload-arch={self._architecture}",
             f"-std=c++{request.standard}",
+            "-fno-strict-return",  # Under NVIDIA's compiler, a function may leave its result out.
             *_FAST_MATH * request.fast_math,
             *["-gline-tables-only"] * request.line_info,
             *["-fgpu-rdc"] * request.relocatable,
@@ -75,7 +78,7 @@ class HipCompiler:
         names = {name: name for name in request.kernels + request.expressions}
         if request.relocatable:
             names |= {name: f"&unigpu_name_of<{name}>" for name in request.expressions}
-        result = RuntimeCompiler(libraries.load("hiprtc").symbols, "hiprtc").compile(
+        result = isolation.compile(
             request.source + _epilogue(request),
             name="unigpu_program.cu",
             headers=headers,
@@ -105,7 +108,7 @@ class HipCompiler:
             return self.compile(CompileRequest("\n", options=tuple(options)))
 
     def _require_known_architecture(self) -> None:
-        """hipRTC ends the process when it is given a target that it does not know."""
+        """hipRTC crashes, and says nothing, when it is given a target that it does not know."""
         comgr = libraries.load("amd_comgr").symbols
         node = ctypes.c_uint64()
         name = f"amdgcn-amd-amdhsa--{self._architecture}".encode()

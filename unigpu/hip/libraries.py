@@ -7,6 +7,7 @@ import functools
 import importlib
 import importlib.util
 import os
+import re
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from unigpu.backend.errors import UnavailableError
 
 LibraryName = Literal["amdhip64", "hiprtc", "amd_comgr"]
 
-# Installations without the development files have only the numbered names.
+# For the system's loader: installations without the development files have only numbered names.
 _SUFFIXES = {
     "amdhip64": ("", ".7", ".6"),
     "hiprtc": ("", ".7", ".6"),
@@ -86,10 +87,15 @@ def _candidates(name: LibraryName) -> Iterator[str]:
     """Files that exist, best first, and then bare names for the system's loader."""
     if mapped := mapped_path(name):
         yield mapped
-    filenames = [f"lib{name}.so{suffix}" for suffix in _SUFFIXES[name]]
     for folder in _folders():
-        yield from (str(folder / file) for file in filenames if (folder / file).exists())
-    yield from filenames
+        files = [file for file in folder.glob(f"lib{name}.so*") if file.exists()]
+        yield from map(str, sorted(files, key=_newest_first))
+    yield from (f"lib{name}.so{suffix}" for suffix in _SUFFIXES[name])
+
+
+def _newest_first(file: Path) -> tuple[bool, list[int]]:
+    """The name with no version, which is the installation's own choice, leads."""
+    return file.suffix != ".so", [-int(number) for number in re.findall(r"\.(\d+)", file.name)]
 
 
 def _folders() -> Iterator[Path]:
