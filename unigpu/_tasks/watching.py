@@ -104,3 +104,8 @@ def wait_for_device(device: Device) -> None:
                 if lane.timeline.issued > drained.get(lane, 0):
                     lane.blame_all(error)
         raise
+    with graph_lock:
+        task_timelines = {lane.timeline for lane in everyone}
+    for timeline in list(device._lifetime.timelines):
+        if timeline.fault is not None and timeline not in task_timelines:
+            timeline.raise_news()  # Housekeeping met it first, so the driver no longer has it.
