@@ -68,6 +68,22 @@ def test_what_a_backend_cannot_do_is_named(body, message):
         unigpu.compile(f"__global__ void k(float* p) {{\n{body}\n}}", target="cpu")
 
 
+@pytest.mark.parametrize("attribute", ["ext_vector_type(4)", "__vector_size__(16)"])
+def test_a_vector_type_never_becomes_one_element(nvrtc, attribute):
+    source = (
+        f"typedef int V __attribute__(({attribute}));\n__global__ void k(V* p) {{ *p = p[1]; }}"
+    )
+    with pytest.raises(unigpu.CompileError, match=r"<source>:1.*Use float4"):
+        unigpu.compile(source, target=nvrtc)
+    try:
+        (parameter,) = unigpu.compile(source, target="cpu")._catalog.kernels["k"].parameters()
+    except unigpu.CompileError as error:
+        outcome = str(error)
+    else:
+        outcome = f"{parameter.element.size} bytes"
+    assert "Use float4" in outcome or outcome == "16 bytes"
+
+
 def test_nvidia_is_not_told_that_it_lacks_inline_ptx(nvrtc):
     with pytest.raises(unigpu.CompileError, match="undeclared") as caught:
         unigpu.compile('__global__ void k() { asm("" :: "r"(undeclared)); }', target=nvrtc)

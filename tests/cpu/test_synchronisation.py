@@ -5,6 +5,8 @@ import pytest
 
 import unigpu
 from unigpu._runtime.waiting import wait_until
+from unigpu.backend import CompileRequest
+from unigpu.cpu import flags
 
 
 @pytest.fixture(params=["cpu", "cpu+check"])
@@ -109,3 +111,18 @@ def test_spinning_streams_hold_back_no_other(device, volatile):
     finally:
         flags[0] = 1
     device.synchronize()
+
+
+@pytest.mark.parametrize(
+    ("source", "takes_turns"),
+    [
+        ("__volatile__ int* p;", True),
+        ("int volatile (*rows)[4];", True),
+        ('printf("http://a"); volatile int* p;', True),
+        ("""char quote = '"'; volatile int* p; f("");""", True),
+        ('asm volatile ("" ::: "memory"); // volatile\n/* volatile */ f("volatile");', False),
+    ],
+)
+def test_volatile_data_is_seen_however_it_is_written(source, takes_turns):
+    request = CompileRequest(source=source)
+    assert flags.is_stepped(request, unigpu.device("cpu")._driver._variant) == takes_turns

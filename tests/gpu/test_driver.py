@@ -87,7 +87,9 @@ def compile_kernels(compiler):
     headers = {str(p.relative_to(folder)): p.read_text() for p in folder.glob("unigpu/**/*.h")}
     sizes = (f"#define UNIGPU_{n}WARP_SIZE {compiler.warp_size}\n" for n in ("", "NATIVE_"))
     kernels = ("scale", "use_shared", "wait_for")
-    return compiler.compile(CompileRequest("".join(sizes) + SOURCE, headers, kernels))
+    return compiler.compile(
+        CompileRequest("".join(sizes) + SOURCE, headers=headers, kernels=kernels)
+    )
 
 
 def pack(values):

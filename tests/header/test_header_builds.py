@@ -1,6 +1,7 @@
 """What the portability header accepts and refuses, beyond the conformance suite."""
 
 import shutil
+import string
 import subprocess
 from pathlib import Path
 
@@ -28,6 +29,14 @@ def test_every_header_builds_without_a_warning(target, standard):
     except unigpu.UnavailableError as error:
         pytest.skip(str(error))
     assert "warning" not in binary.log
+
+
+def test_the_users_short_macros_break_no_header():
+    roots = [PACKAGE / "include" / name for name in ("compat", "toolkit")]
+    names = [path.relative_to(root) for root in roots for path in root.rglob("*") if path.is_file()]
+    source = "".join(f"#include <{name}>\n" for name in sorted(names) if "mma" not in name.name)
+    defines = dict.fromkeys(string.ascii_uppercase, "float")
+    assert unigpu.compile(source, target="cpu", defines=defines).log == ""
 
 
 @pytest.mark.skipif(not shutil.which("clang++"), reason="needs clang++ to compile for Arm")
@@ -99,6 +108,14 @@ def test_a_ballot_of_64_lanes_acts_as_an_integer():
 def test_a_refusal_names_its_cause(preamble, body, message):
     with pytest.raises(unigpu.CompileError, match=f"unigpu: .*{message}"):
         unigpu.compile(kernel(body, preamble), target="cpu")
+
+
+def test_a_shuffle_wider_than_the_warp_is_a_fault():
+    device = unigpu.device("cpu")
+    module = device.compile(kernel("*p = __shfl_xor(1, 32, 64)"))
+    module["k"](device.zeros(1, np.uint64), grid=1, block=64)
+    with pytest.raises(unigpu.KernelError, match="width <= warpSize"):
+        device.synchronize()
 
 
 def test_ndebug_removes_assertions():

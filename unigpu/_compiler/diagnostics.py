@@ -21,6 +21,10 @@ _ERROR = re.compile(
     r"^(\S.*?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:fatal |catastrophic )?error\b", re.MULTILINE
 )
 _LEADS_TO_ERROR = r"included from|^ +from |: +(In |required |recursively |At global|inlined)"
+_IGNORED_VECTOR = (
+    r"""(?m)^(\S.*?:) warning[^:\n]*: (?:unknown attribute "|')_*(ext_vector_type|vector_size)"""
+    r"""_*(?:"|' attribute directive ignored)"""
+)
 _USERS_OWN = (TEXT_NAME, DEFINES_NAME, REDUCTIONS_NAME)
 _TEMPORARY_FOLDER = r"(?<!\S)/\S*/(comgr|unigpu)-[\w-]+/(include/(?=unigpu/)|input/)"
 
@@ -87,6 +91,13 @@ class Location(NamedTuple):
 def error_locations(log: str) -> list[Location]:
     """Where each error is, in the order of the log."""
     return [_location(match) for match in _ERROR.finditer(log)]
+
+
+def refuse_ignored_vectors(log: str) -> None:
+    """A compiler that ignores the attribute only warns, and gives the type a single element."""
+    if match := re.search(_IGNORED_VECTOR, log):
+        message = f"{match[1]} error: this compiler has no {match[2]}. Use float4 and its like."
+        raise CompileError(message, f"{message}\n{log}")
 
 
 def explain(

@@ -35,6 +35,8 @@ class Declarations:
 
     kernels: dict[str, tuple[Label, ...]] = field(default_factory=dict)
     templates: dict[str, tuple[Label, ...]] = field(default_factory=dict)
+    parameter_lists: dict[str, str] = field(default_factory=dict)
+    """Each kernel's, as it was written."""
     overloaded: set[str] = field(default_factory=set)
     variables: dict[str, None] = field(default_factory=dict)
     """An ordered set."""
@@ -177,6 +179,7 @@ class _Scanner:
             # Two readings may disagree, and a wrong name is worse than none.
             if self._found.kernels.setdefault(name, labels) != labels:
                 self._found.kernels[name] = ()
+            self._found.parameter_lists[name] = head[end]
             self._definitions[name] = 1 if is_instance else self._definitions[name] + 1
 
     def _note_statics(self, body: list[str]) -> None:

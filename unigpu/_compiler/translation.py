@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from unigpu._compiler.text import TEXT_NAME, line_directive
 from unigpu.backend.compiler import Compiler, CompileRequest, CompileResult, CudaHeaders
 from unigpu.backend.errors import CompileError
 
+_MARKED_LAMBDA = re.compile(r"\](?:\s*__(?:host|device)__){1,2}(?=\s*[({])")
+
 
 class _Subject(NamedTuple):
     """Something to ask the compiler about. Each has one line in the trailer after the source."""
@@ -22,6 +25,8 @@ class _Subject(NamedTuple):
     kind: str
     """`"kernel"` or `"variable"`."""
     name: str
+    cast: str = ""
+    """Picks a kernel out of several functions of its name."""
 
 
 def translate(
@@ -89,7 +94,7 @@ class _Translation:
                 subjects = self._without_wrong_guesses(subjects, error)
 
         entries: dict[str, dict[str, Entry]] = {"kernel": {}, "variable": {}}
-        for number, (kind, name) in enumerate(subjects):
+        for number, (kind, name, _) in enumerate(subjects):
             symbol = result.symbols.get(self._expression(number, subjects[number]), "")
             probe = result.symbols.get(_probe(number))
             if probe is None or (kind == "kernel" and not symbol):
@@ -113,19 +118,19 @@ class _Translation:
         trailer = line_directive(diagnostics.TRAILER_NAME) if subjects else ""
         kernels, addresses = [], []
         for number, subject in enumerate(subjects):
-            kind, name = subject
+            kind, address = subject.kind, f"{subject.cast}&{subject.name}"
             expression = self._expression(number, subject)
-            trailer += f"using unigpu_table_{number} = decltype(unigpu_describe_{kind}(&{name}));"
+            trailer += f"using unigpu_table_{number} = decltype(unigpu_describe_{kind}({address}));"
             if kind == "kernel":
                 kernels.append(expression)
                 if self._use_aliases:
-                    trailer += f" constexpr auto& {expression} = *unigpu_pick_kernel(&{name});"
+                    trailer += f" constexpr auto& {expression} = *unigpu_pick_kernel({address});"
             else:
                 addresses.append(expression)
             trailer += "\n"
         request = CompileRequest(
-            source=self._source + trailer,
-            headers=self._headers,
+            source=_without_marks_on_lambdas(self._source) + trailer,
+            headers={name: _without_marks_on_lambdas(text) for name, text in self._headers.items()},
             kernels=tuple(kernels),
             expressions=(*map(_probe, range(len(subjects))), *addresses),
             options=program.options,
@@ -134,22 +139,40 @@ class _Translation:
             line_info=program.line_info,
             relocatable=program.relocatable,
         )
-        return self._compiler.compile(request)
+        result = self._compiler.compile(request)
+        diagnostics.refuse_ignored_vectors(result.log)
+        return result
 
     def _expression(self, number: int, subject: _Subject) -> str:
         if subject.kind == "variable":
             return f"&{subject.name}"
         return f"unigpu_kernel_{number}" if self._use_aliases else subject.name
 
+    def _needs_cast(self, subject: _Subject) -> bool:
+        """C++ deduces nothing from the name of a kernel that a template shares, as `exp` does."""
+        name = subject.name
+        if subject.cast or name in self.found.overloaded or name not in self.found.parameter_lists:
+            return False
+        word = re.compile(rf"\b{re.escape(name)}\b")
+        return any(word.search(t) for h, t in self._headers.items() if h.startswith("unigpu/"))
+
+    def _with_cast(self, subject: _Subject) -> _Subject:
+        parameters = self.found.parameter_lists[subject.name]
+        without_defaults = re.sub(r" = [^,]*(?= [,)])", "", parameters)
+        return subject._replace(cast=f"(void (*){without_defaults})")
+
     def _without_wrong_guesses(
         self, subjects: list[_Subject], error: CompileError
     ) -> list[_Subject]:
-        """Fewer subjects to try again with. Raises if the fault is the user's."""
+        """Fewer or plainer subjects to try again with. Raises if the fault is the user's."""
         locations = diagnostics.error_locations(error.log)
         if not subjects or not locations or not locations[0].is_generated:
             raise error
         lines = {line for file, line in locations if file == diagnostics.TRAILER_NAME}
         failed = [subject for line, subject in enumerate(subjects, 1) if line in lines]
+        if casts := {s: self._with_cast(s) for s in failed if self._needs_cast(s)}:
+            self._use_aliases = True
+            return [casts.get(subject, subject) for subject in subjects]
         listed = [s.name for s in failed if s.kind == "kernel" and s.name in self._program.kernels]
         if failed and not listed:
             return [subject for subject in subjects if subject not in failed]
@@ -171,6 +194,11 @@ class _Translation:
         elif name in self.found.templates:
             reason = f"is a template: name an instance, as in {name}<...>"
         raise _NotAKernelError(f"{name} in {self._program.name} {reason}", error.log)
+
+
+def _without_marks_on_lambdas(text: str) -> str:
+    """NVRTC refuses `[=] __device__ (int i)`, and every compiler infers what it says."""
+    return _MARKED_LAMBDA.sub(lambda match: re.sub(r"\w", " ", match[0]), text)
 
 
 def _probe(number: int) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Protocol, runtime_checkable
 
 
@@ -16,6 +16,7 @@ class CompileRequest:
 
     source: str
     """Complete text. `#line` directives in it already name the user's files."""
+    _: KW_ONLY
     headers: Mapping[str, str] = field(default_factory=dict)
     """Every file that may be included, by name. They win over the system's headers."""
     kernels: tuple[str, ...] = ()
@@ -51,6 +52,7 @@ class ImageContents:
     """For each kernel's symbol, each parameter's offset and size; None if they are not recorded."""
     variables: Mapping[str, int]
     """For each `__device__` or `__constant__` variable's symbol, its size in bytes."""
+    _: KW_ONLY
     complete: bool = True
     """False if part of the image is compressed, so that it may hold more than is listed."""
 

@@ -12,7 +12,7 @@ MemoryKind = Literal["device", "pinned", "managed"]
 Dim3 = tuple[int, int, int]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DeviceProperties:
     """The fixed facts and limits of a device."""
 
@@ -29,7 +29,7 @@ class DeviceProperties:
     total_memory_bytes: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DeviceInfo:
     """What a device is and what it can do."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal, Protocol
 
 from unigpu.backend.compiler import Compiler
@@ -20,6 +20,7 @@ class Probe:
     """Absent: no device is visible. Broken: there is one, but its software is missing or fails."""
     reason: str = ""
     """What is missing and how to get it. An available backend may name a missing compiler."""
+    _: KW_ONLY
     device_count: int = 0
     capabilities: frozenset[str] = frozenset()
     libraries: Mapping[str, str] = field(default_factory=dict)

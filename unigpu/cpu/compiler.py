@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -20,6 +21,8 @@ _RECIPE = (
     *("abi.h", "prelude.h", "entry.h"),
     *("casts.py", "compiler.py", "flags.py", "linker.py", "objects.py"),
 )
+# About the mark that `__global__` puts on a static kernel, with the lines that quote the source.
+_HARMLESS_WARNING = re.compile(r"(?m)^.*warning: 'visibility' attribute ignored.*\n(?: .*\n)*")
 
 
 class CpuCompiler:
@@ -56,6 +59,7 @@ class CpuCompiler:
                 *flags.compile_flags(request, self._variant, tools),
             ]
             log = _make_object(tools, arguments, source, output)
+            log = _HARMLESS_WARNING.sub("", log)
             data = output.read_bytes()
             code = ObjectFile(data)
             symbols = {name: code.target_of(record) for record, name in records.items()}

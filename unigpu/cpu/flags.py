@@ -11,7 +11,7 @@ from unigpu.cpu.variant import Variant
 
 _COMMON = (
     "-pipe -nostdinc -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -fno-threadsafe-statics "
-    "-fno-asynchronous-unwind-tables -fno-stack-protector -Wno-attributes -Wno-psabi "
+    "-fno-asynchronous-unwind-tables -fno-stack-protector -Wno-psabi -Ulinux -Uunix "
     # One section for each function and variable shows which kernel uses which shared memory.
     "-ffunction-sections -fdata-sections "
     # Kernels pun types, let integers wrap and read no errno. GPUs have no floating-point traps.
@@ -24,12 +24,16 @@ _COMMON = (
 _GCC = (
     "-fno-gnu-unique -fno-extern-tls-init -fno-ipa-icf -fno-isolate-erroneous-paths-dereference "
     "-fno-reorder-blocks-and-partition -fdiagnostics-color=never "
+    # Kernels index across the rows of an array, and along the members of a vector.
+    "-fno-aggressive-loop-optimizations "
+    # With this, a function that lacks its `return` still returns, as it does on NVIDIA.
+    "-fsanitize=unreachable "
     # Enough to put a small kernel inside the loop over its threads.
     "--param=max-inline-insns-auto=100"
 )
 _CLANG = (
     "-fno-strict-float-cast-overflow -fno-color-diagnostics -Wno-unused-command-line-argument "
-    "-Wno-pass-failed -Wno-keyword-macro"
+    "-Wno-pass-failed -Wno-keyword-macro -fno-strict-return"
 )
 
 # Memory accesses call native/hooks.hpp.
@@ -41,7 +45,7 @@ _INSTRUMENT_CLANG = (
     "-mllvm -tsan-distinguish-volatile -fno-sanitize-thread-func-entry-exit "
     "-mllvm -tsan-instrument-read-before-write"
 )
-_CHECK = "-O1 -fsanitize=alignment,bounds -fno-builtin-memcpy -fno-builtin-memset"
+_CHECK = "-O1 -fsanitize=alignment,bounds,shift-exponent -fno-builtin-memcpy -fno-builtin-memset"
 # An access must not be moved to where the source does not make it. A copy of a struct that is
 # passed or returned by value is seen only if the call is inlined.
 _CHECK_GCC = "-fno-tree-loop-im -fno-tree-loop-optimize -fno-ssa-phiopt -finline-functions"
@@ -51,8 +55,12 @@ _CHECK_CLANG = (
     "-mllvm -simplifycfg-hoist-common=false -mllvm -enable-tail-merge=false"
 )
 
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_VOLATILE_DATA = re.compile(r"\bvolatile\b(?!\s*\()")
+_VOLATILE = r"\b(?:volatile|__volatile|__volatile__)\b"
+# Each match is text in which the word means nothing, or else the word itself in the group.
+_VOLATILE_DATA = re.compile(
+    r"""//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|'\\?"'|"(?:[^"\\\n]|\\.)*"|"""
+    rf"\b_*asm_*\s*{_VOLATILE}|({_VOLATILE})"
+)
 _LATE_ALIGNAS = re.compile(r"\b__shared__\s+alignas\b")
 
 
@@ -67,7 +75,7 @@ def _is_instrumented(request: CompileRequest, variant: Variant) -> bool:
         return True
     texts = [text for name, text in request.headers.items() if not name.startswith("unigpu/")]
     return any(
-        "volatile" in text and _VOLATILE_DATA.search(_COMMENT.sub(" ", text))
+        "volatile" in text and any(_VOLATILE_DATA.findall(text))
         for text in (request.source, *texts)
     )
 

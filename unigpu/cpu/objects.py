@@ -16,6 +16,7 @@ _SECTION_RELOCATIONS = 4
 _SYMBOL_SECTION = 3
 _PROTECTED = 3
 _WRITABLE = 1
+_VECTOR_ALIGNMENT = 16
 _INDEX_VARIABLES = {
     prefix + name
     for name in ("threadIdx", "blockIdx", "blockDim", "gridDim")
@@ -106,13 +107,19 @@ class ObjectFile:
             and (symbol.name in asked_for or self._is_variable(symbol))
         }
 
-    def with_shared_margins(self, nbytes: int) -> bytes:
-        """The file with unused bytes after each shared variable, which takes only a new size."""
+    def with_shared_layout(self, margin_bytes: int) -> bytes:
+        """The file with each shared variable aligned for any vector, and followed by a margin.
+
+        Kernels read arrays of floats as `float4`, and a GPU's compiler then aligns the array.
+        """
         data = bytearray(self._elf.image)
         (table,) = struct.unpack_from("<Q", data, 40)
         for index, section in enumerate(self._elf.sections):
             if section.name.startswith(".tbss"):
-                struct.pack_into("<Q", data, table + 64 * index + 32, section.size + nbytes)
+                header = table + 64 * index
+                (alignment,) = struct.unpack_from("<Q", data, header + 48)
+                struct.pack_into("<Q", data, header + 32, section.size + margin_bytes)
+                struct.pack_into("<Q", data, header + 48, max(alignment, _VECTOR_ALIGNMENT))
         return bytes(data)
 
     def _is_variable(self, symbol: Symbol) -> bool:

@@ -28,7 +28,14 @@ class CpuBackend:
         else:
             libraries["compiler"], versions["compiler"] = tools.command[0], tools.version
         capabilities = Variant.from_options(frozenset()).capabilities(has_compiler=not reason)
-        return Probe("available", reason, 1, capabilities, libraries, versions)
+        return Probe(
+            "available",
+            reason,
+            device_count=1,
+            capabilities=capabilities,
+            libraries=libraries,
+            versions=versions,
+        )
 
     def compiler(self, architecture: str, options: frozenset[str]) -> Compiler:
         from unigpu.cpu.compiler import CpuCompiler

@@ -150,3 +150,18 @@ __global__ void use_after_free(int* out) {
   free(heap);
   out[0] = atomicAdd(heap, 1);  // use_after_free
 }
+
+__global__ void two_values_in_shared(int* out) {
+  __shared__ int winner;
+  winner = threadIdx.x / 20;  // two_values_in_shared
+  __syncthreads();
+  out[threadIdx.x] = winner;
+}
+
+__global__ void two_values_in_global(int* out) {
+  out[0] = threadIdx.x == 31;  // two_values_in_global
+}
+
+__global__ void lanes_up_to_mine(int* out) {
+  out[threadIdx.x] = (1u << (threadIdx.x + 1)) - 1;  // lanes_up_to_mine
+}

@@ -1,5 +1,6 @@
-// What an instrumented image calls: the hooks of -fsanitize=thread,alignment,bounds, and the
-// wrappers of the C library's memory functions. No sanitizer's runtime is involved.
+// What an instrumented image calls: the hooks of -fsanitize=thread and of a few checks for
+// undefined behaviour, and the wrappers of the C library's memory functions. No sanitizer's runtime
+// is involved.
 //
 // Without +check an image is instrumented only for its volatile accesses. A thread yields before
 // each, so that a spin ends, and so that the lanes of a warp keep in step as on a GPU.
@@ -156,6 +157,19 @@ struct OutOfBounds {
   SourceLocation location;
   const TypeDescriptor *array_type, *index_type;
 };
+struct BadShift {
+  SourceLocation location;
+  const TypeDescriptor *value_type, *count_type;
+};
+
+int bits_of(const TypeDescriptor* integer) { return 1 << (integer->info >> 1); }
+
+int64_t value_of(const TypeDescriptor* integer, uintptr_t handle) {
+  if (bits_of(integer) > 64) return *reinterpret_cast<const int64_t*>(handle);
+  const unsigned spare_bits = 64 - bits_of(integer);
+  const bool is_signed = integer->info & 1;
+  return is_signed ? int64_t(handle << spare_bits) >> spare_bits : handle;
+}
 
 }  // namespace
 
@@ -282,18 +296,30 @@ UNIGPU_FREE_HOOK(_ZdlPvm)
 UNIGPU_FREE_HOOK(_ZdaPvm)
 
 UNIGPU_HOOK void __ubsan_handle_type_mismatch_v1(const TypeMismatch* data, uintptr_t address) {
-  if (Inspector* inspector = current_inspector()) {
+  // A GPU keeps such a local array in registers, or aligns it for the access.
+  if (Inspector* inspector = inspector_for(reinterpret_cast<void*>(address))) {
     inspector->misaligned(address, size_t{1} << data->log_alignment, UNIGPU_CALLER);
   }
 }
 
 UNIGPU_HOOK void __ubsan_handle_out_of_bounds(const OutOfBounds* data, uintptr_t index) {
-  const bool is_signed = data->index_type->info & 1;
-  const unsigned spare_bits = 64 - std::min(64, 1 << (data->index_type->info >> 1));
   if (Inspector* inspector = current_inspector()) {
-    inspector->note_bad_index(is_signed ? int64_t(index << spare_bits) >> spare_bits : index,
-                              data->array_type->name, UNIGPU_CALLER);
+    inspector->note_bad_index(value_of(data->index_type, index), data->array_type->name,
+                              UNIGPU_CALLER);
   }
+}
+
+UNIGPU_HOOK void __ubsan_handle_shift_out_of_bounds(const BadShift* data, uintptr_t,
+                                                    uintptr_t count) {
+  if (!current_inspector()) return;
+  current_block->fail(current_block->thread(), UNIGPU_CALLER, true,
+                      format("bad shift: %d bits are shifted by %ld, for which NVIDIA and AMD give "
+                             "different results",
+                             bits_of(data->value_type), value_of(data->count_type, count)));
+}
+
+UNIGPU_HOOK void __ubsan_handle_builtin_unreachable(const SourceLocation*) {
+  current_block->fail(-1, UNIGPU_CALLER, false, "code that is marked unreachable was reached");
 }
 
 }  // namespace unigpu::detail::cpu

@@ -158,6 +158,7 @@ class Inspector final : public BlockObserver {
  private:
   struct Race {
     uintptr_t address;
+    unsigned nbytes;
     Access now, earlier;
     Kind kind, earlier_kind;
     bool is_shared;
@@ -190,6 +191,7 @@ class Inspector final : public BlockObserver {
                                          Kind kind, uintptr_t instruction, bool needs_value,
                                          bool is_word_read = false) {
     if (bad_index) confirm_doubts();
+    if (rewrite_ && kind != Kind::kRead) judge_rewrite();
     const unsigned thread = block_.thread(), offset = address % kPageBytes;
     const Access now{order_.serial(), thread,        nbytes < 4 && !is_word_read,
                      is_word_read,    order_.time(), uint32_t(instruction - base_)};
@@ -200,7 +202,7 @@ class Inspector final : public BlockObserver {
         if (earlier.serial != 0 &&
             !order_.precedes(earlier, plane.stream, thread, window.is_shared) &&
             earlier.may_race_with(now)) {
-          race({address, now, earlier, kind, plane.kind, window.is_shared});
+          race({address, nbytes, now, earlier, kind, plane.kind, window.is_shared});
         }
       });
     }
@@ -236,9 +238,11 @@ class Inspector final : public BlockObserver {
   }
 
   __attribute__((noinline)) void race(const Race& race) {
-    // A block whose threads all store one result is too common to call a bug.
-    if (race.earlier.serial == order_.serial() && !race.is_shared && race.kind == Kind::kWrite &&
+    // A block whose threads all store the same value is too common to call a bug.
+    if (race.earlier.serial == order_.serial() && race.kind == Kind::kWrite &&
         race.earlier_kind == Kind::kWrite) {
+      rewrite_ = race;
+      memcpy(overwritten_, reinterpret_cast<const void*>(race.address), race.nbytes);
       return;
     }
     if (doubtful_ && doubtful_->address != race.address) confirm_doubts();
@@ -264,7 +268,15 @@ class Inspector final : public BlockObserver {
                 std::move(place));
   }
 
+  // A hook comes before its store, so the value is known only later.
+  __attribute__((noinline)) void judge_rewrite() {
+    const void* now = reinterpret_cast<const void*>(rewrite_->address);
+    if (memcmp(overwritten_, now, rewrite_->nbytes) != 0) report(*rewrite_);
+    rewrite_.reset();
+  }
+
   void confirm_doubts() {
+    if (rewrite_) judge_rewrite();
     if (doubtful_) report(*doubtful_);
     if (bad_index) {
       block_.work->fail(std::move(*bad_index));
@@ -301,6 +313,8 @@ class Inspector final : public BlockObserver {
   bool has_turn_ = true;
   unsigned steps_ = 0;
   std::optional<Race> doubtful_;  // A plain read that a swap may yet excuse.
+  std::optional<Race> rewrite_;   // A store that is harmless if it leaves these bytes as they are:
+  char overwritten_[kPageBytes];
 };
 
 }  // namespace unigpu::detail::cpu

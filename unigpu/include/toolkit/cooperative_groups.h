@@ -86,17 +86,17 @@ class LaneGroup : public cooperative_groups::thread_group {
  public:
   using thread_group::thread_group;
 
-  template <class T>
-  __device__ __forceinline__ T shfl(UNIGPU_MAY_BE_UNSET T value, unsigned rank) const {
+  template <class Type>
+  __device__ __forceinline__ Type shfl(UNIGPU_MAY_BE_UNSET Type value, unsigned rank) const {
     return exchange(lanes_, value, self().lane_of(rank % self().size()));
   }
-  template <class T>
-  __device__ __forceinline__ T shfl_up(UNIGPU_MAY_BE_UNSET T value, unsigned delta) const {
+  template <class Type>
+  __device__ __forceinline__ Type shfl_up(UNIGPU_MAY_BE_UNSET Type value, unsigned delta) const {
     unsigned rank = self().thread_rank();
     return shfl(value, rank >= delta ? rank - delta : rank);
   }
-  template <class T>
-  __device__ __forceinline__ T shfl_down(UNIGPU_MAY_BE_UNSET T value, unsigned delta) const {
+  template <class Type>
+  __device__ __forceinline__ Type shfl_down(UNIGPU_MAY_BE_UNSET Type value, unsigned delta) const {
     unsigned rank = self().thread_rank();
     return shfl(value, rank + delta < self().size() ? rank + delta : rank);
   }
@@ -106,12 +106,12 @@ class LaneGroup : public cooperative_groups::thread_group {
   __device__ __forceinline__ auto ballot(int vote) const {
     return self().ranks_of(detail::ballot(lanes_, vote));
   }
-  template <class T>
-  __device__ __forceinline__ auto match_any(T value) const {
+  template <class Type>
+  __device__ __forceinline__ auto match_any(Type value) const {
     return self().ranks_of(__match_any_sync(lanes_, value));
   }
-  template <class T>
-  __device__ __forceinline__ auto match_all(T value, int& all_equal) const {
+  template <class Type>
+  __device__ __forceinline__ auto match_all(Type value, int& all_equal) const {
     return self().ranks_of(__match_all_sync(lanes_, value, &all_equal));
   }
 
@@ -149,8 +149,8 @@ class thread_block_tile : public unigpu::detail::LaneGroup<thread_block_tile<Siz
     __syncwarp(this->lanes_);
   }
 
-  template <class T>
-  __device__ __forceinline__ T shfl_xor(UNIGPU_MAY_BE_UNSET T value, unsigned flipped) const {
+  template <class Type>
+  __device__ __forceinline__ Type shfl_xor(UNIGPU_MAY_BE_UNSET Type value, unsigned flipped) const {
     return __shfl_xor_sync(this->lanes_, value, flipped, Size);
   }
 
@@ -203,6 +203,18 @@ __device__ __forceinline__ thread_group tiled_partition(const thread_group& pare
   assert(size && size <= warpSize && (size & (size - 1)) == 0);
   if (!parent.lanes_) return thread_group(unigpu::detail::tile_lanes(size));
   return thread_group(unigpu::detail::match_bits(parent.lanes_, parent.thread_rank() / size));
+}
+
+template <class Group, class Label>
+__device__ __forceinline__ coalesced_group labeled_partition(const Group& group, Label label) {
+  static_assert(!unigpu::detail::is_one_of<Group, thread_block, grid_group>::value,
+                "unigpu: only a tile or a coalesced group can be cut by labels");
+  return coalesced_group(__match_any_sync(group.lanes_, label));
+}
+
+template <class Group>
+__device__ __forceinline__ coalesced_group binary_partition(const Group& group, bool side) {
+  return labeled_partition(group, int(side));
 }
 
 template <class Group>

@@ -8,6 +8,9 @@
 //
 // What one vendor has and the other lacks is a template where possible. Source files often define
 // such functions themselves, and a plain function wins over a template instead of clashing with it.
+//
+// The headers in compat/ and toolkit/ are read after the user's macros, such as T and N, so they
+// use no name of one capital letter.
 #pragma once
 
 #if defined(__UNIGPU_CPU__)
@@ -16,6 +19,18 @@
 #define UNIGPU_HIP 1
 #else
 #define UNIGPU_CUDA 1
+#endif
+
+// Older kernels use this keyword, which C++17 took away.
+#if defined(__clang__)
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wkeyword-macro"
+#define register
+#pragma clang diagnostic pop
+// NVIDIA's compiler takes `float2 v = {i, j}`.
+#pragma clang diagnostic ignored "-Wc++11-narrowing"
+#else
+#define register
 #endif
 
 #include <unigpu/detail/types.h>

@@ -32,11 +32,19 @@
 #endif
 #define HIP_VERSION (HIP_VERSION_MAJOR * 10000000 + HIP_VERSION_MINOR * 100000 + HIP_VERSION_PATCH)
 
+// Newer versions of Clang warn of any mention of these.
+#if defined(__clang__)
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wdeprecated-pragma"
+#endif
 #ifndef __AMDGCN_WAVEFRONT_SIZE
 #define __AMDGCN_WAVEFRONT_SIZE UNIGPU_WARP_SIZE
 #endif
 #ifndef __AMDGCN_WAVEFRONT_SIZE__
 #define __AMDGCN_WAVEFRONT_SIZE__ UNIGPU_WARP_SIZE
+#endif
+#if defined(__clang__)
+#pragma clang diagnostic pop
 #endif
 
 #define hipThreadIdx_x (threadIdx.x)
@@ -79,6 +87,11 @@ __device__ __forceinline__ uint64_t __lanemask_gt() {
 #define safeAtomicMin atomicMin
 #define safeAtomicMax atomicMax
 #define atomicAddNoRet atomicAdd
+
+#if !defined(__clang__)
+#define __builtin_nontemporal_load(...) (*(__VA_ARGS__))
+#define __builtin_nontemporal_store(value, address) static_cast<void>(*(address) = (value))
+#endif
 
 #if defined(UNIGPU_HIP)
 extern "C" __device__ uint64_t __ockl_steadyctr_u64();

@@ -28,32 +28,33 @@ __device__ __forceinline__ Vector broadcast(element_t<Vector> x) {
 }  // namespace detail
 }  // namespace unigpu
 
-#define UNIGPU_VECTOR_OPERATOR(op)                                                             \
-  template <class V>                                                                           \
-  __device__ __forceinline__ unigpu::detail::if_vector_t<V> operator op(V a, V b) {            \
-    using namespace unigpu::detail;                                                            \
-    Elements<V> left = bit_cast<Elements<V>>(a), right = bit_cast<Elements<V>>(b);             \
-    for (int i = 0; i < Elements<V>::count; ++i) left.at[i] op## = right.at[i];                \
-    return bit_cast<V>(left);                                                                  \
-  }                                                                                            \
-  template <class V>                                                                           \
-  __device__ __forceinline__ unigpu::detail::if_vector_t<V> operator op(                       \
-      V a, unigpu::detail::element_t<V> b) {                                                   \
-    return operator op<V>(a, unigpu::detail::broadcast<V>(b));                                 \
-  }                                                                                            \
-  template <class V>                                                                           \
-  __device__ __forceinline__ unigpu::detail::if_vector_t<V> operator op(                       \
-      unigpu::detail::element_t<V> a, V b) {                                                   \
-    return operator op<V>(unigpu::detail::broadcast<V>(a), b);                                 \
-  }                                                                                            \
-  template <class V>                                                                           \
-  __device__ __forceinline__ unigpu::detail::if_vector_t<V, V&> operator op## = (V & a, V b) { \
-    return a = operator op<V>(a, b);                                                           \
-  }                                                                                            \
-  template <class V>                                                                           \
-  __device__ __forceinline__ unigpu::detail::if_vector_t<V, V&> operator op## =                \
-      (V & a, unigpu::detail::element_t<V> b) {                                                \
-    return a = operator op<V>(a, b);                                                           \
+#define UNIGPU_VECTOR_OPERATOR(op)                                                                 \
+  template <class Vector>                                                                          \
+  __device__ __forceinline__ unigpu::detail::if_vector_t<Vector> operator op(Vector a, Vector b) { \
+    using namespace unigpu::detail;                                                                \
+    Elements<Vector> left = bit_cast<Elements<Vector>>(a), right = bit_cast<Elements<Vector>>(b);  \
+    for (int i = 0; i < Elements<Vector>::count; ++i) left.at[i] op## = right.at[i];               \
+    return bit_cast<Vector>(left);                                                                 \
+  }                                                                                                \
+  template <class Vector>                                                                          \
+  __device__ __forceinline__ unigpu::detail::if_vector_t<Vector> operator op(                      \
+      Vector a, unigpu::detail::element_t<Vector> b) {                                             \
+    return operator op<Vector>(a, unigpu::detail::broadcast<Vector>(b));                           \
+  }                                                                                                \
+  template <class Vector>                                                                          \
+  __device__ __forceinline__ unigpu::detail::if_vector_t<Vector> operator op(                      \
+      unigpu::detail::element_t<Vector> a, Vector b) {                                             \
+    return operator op<Vector>(unigpu::detail::broadcast<Vector>(a), b);                           \
+  }                                                                                                \
+  template <class Vector>                                                                          \
+  __device__ __forceinline__ unigpu::detail::if_vector_t<Vector, Vector&> operator op## =          \
+      (Vector & a, Vector b) {                                                                     \
+    return a = operator op<Vector>(a, b);                                                          \
+  }                                                                                                \
+  template <class Vector>                                                                          \
+  __device__ __forceinline__ unigpu::detail::if_vector_t<Vector, Vector&> operator op## =          \
+      (Vector & a, unigpu::detail::element_t<Vector> b) {                                          \
+    return a = operator op<Vector>(a, b);                                                          \
   }
 UNIGPU_VECTOR_OPERATOR(+)
 UNIGPU_VECTOR_OPERATOR(-)
@@ -67,25 +68,27 @@ UNIGPU_VECTOR_OPERATOR(<<)
 UNIGPU_VECTOR_OPERATOR(>>)
 #undef UNIGPU_VECTOR_OPERATOR
 
-template <class V>
-__device__ __forceinline__ unigpu::detail::if_vector_t<V> operator-(V a) {
-  return operator* <V>(a, unigpu::detail::element_t<V>(-1));
+template <class Vector>
+__device__ __forceinline__ unigpu::detail::if_vector_t<Vector> operator-(Vector a) {
+  return operator* <Vector>(a, unigpu::detail::element_t<Vector>(-1));
 }
-template <class V>
-__device__ __forceinline__ unigpu::detail::if_vector_t<V> operator~(V a) {
-  return operator^ <V>(a, unigpu::detail::element_t<V>(-1));
+template <class Vector>
+__device__ __forceinline__ unigpu::detail::if_vector_t<Vector> operator~(Vector a) {
+  return operator^ <Vector>(a, unigpu::detail::element_t<Vector>(-1));
 }
 
 // Two vectors are equal if all of their elements are.
-template <class V>
-__device__ __forceinline__ unigpu::detail::if_vector_t<V, bool> operator==(V a, V b) {
+template <class Vector>
+__device__ __forceinline__ unigpu::detail::if_vector_t<Vector, bool> operator==(Vector a,
+                                                                                Vector b) {
   using namespace unigpu::detail;
-  Elements<V> left = bit_cast<Elements<V>>(a), right = bit_cast<Elements<V>>(b);
+  Elements<Vector> left = bit_cast<Elements<Vector>>(a), right = bit_cast<Elements<Vector>>(b);
   bool equal = true;
-  for (int i = 0; i < Elements<V>::count; ++i) equal &= left.at[i] == right.at[i];
+  for (int i = 0; i < Elements<Vector>::count; ++i) equal &= left.at[i] == right.at[i];
   return equal;
 }
-template <class V>
-__device__ __forceinline__ unigpu::detail::if_vector_t<V, bool> operator!=(V a, V b) {
-  return !operator== <V>(a, b);
+template <class Vector>
+__device__ __forceinline__ unigpu::detail::if_vector_t<Vector, bool> operator!=(Vector a,
+                                                                                Vector b) {
+  return !operator== <Vector>(a, b);
 }

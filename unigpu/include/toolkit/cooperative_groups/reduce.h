@@ -5,10 +5,10 @@
 
 namespace cooperative_groups {
 
-#define UNIGPU_OPERATOR(name, result)                                          \
-  template <class T>                                                           \
-  struct name {                                                                \
-    __device__ __forceinline__ T operator()(T a, T b) const { return result; } \
+#define UNIGPU_OPERATOR(name, result)                                                   \
+  template <class Type>                                                                 \
+  struct name {                                                                         \
+    __device__ __forceinline__ Type operator()(Type a, Type b) const { return result; } \
   };
 UNIGPU_OPERATOR(plus, a + b)
 UNIGPU_OPERATOR(less, b < a ? b : a)
@@ -18,8 +18,8 @@ UNIGPU_OPERATOR(bit_or, a | b)
 UNIGPU_OPERATOR(bit_xor, a ^ b)
 #undef UNIGPU_OPERATOR
 
-template <class Group, class T, class Fold>
-__device__ __forceinline__ auto reduce(const Group& group, T value, Fold fold) {
+template <class Group, class Type, class Fold>
+__device__ __forceinline__ auto reduce(const Group& group, Type value, Fold fold) {
   decltype(fold(value, value)) total = value;
   unsigned rank = group.thread_rank(), count = __popcll(group.lanes_);
   for (unsigned step = 1; step < group.size(); step *= 2) {

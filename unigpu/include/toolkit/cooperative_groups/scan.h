@@ -5,8 +5,8 @@
 
 namespace cooperative_groups {
 
-template <class Group, class T, class Fold = plus<T>>
-__device__ __forceinline__ auto inclusive_scan(const Group& group, T value, Fold fold = Fold()) {
+template <class Group, class Type, class Fold = plus<Type>>
+__device__ __forceinline__ auto inclusive_scan(const Group& group, Type value, Fold fold = Fold()) {
   decltype(fold(value, value)) total = value;
   for (unsigned step = 1; step < group.size(); step *= 2) {
     auto before = group.shfl_up(total, step);
@@ -15,9 +15,9 @@ __device__ __forceinline__ auto inclusive_scan(const Group& group, T value, Fold
   return total;
 }
 
-// As in CUDA, the first thread gets a value-initialised T whatever the operator.
-template <class Group, class T, class Fold = plus<T>>
-__device__ __forceinline__ auto exclusive_scan(const Group& group, T value, Fold fold = Fold()) {
+// As in CUDA, the first thread gets a value-initialised Type whatever the operator.
+template <class Group, class Type, class Fold = plus<Type>>
+__device__ __forceinline__ auto exclusive_scan(const Group& group, Type value, Fold fold = Fold()) {
   auto before = group.shfl_up(inclusive_scan(group, value, fold), 1);
   return group.thread_rank() == 0 ? decltype(before)() : before;
 }

@@ -96,9 +96,9 @@ __device__ __forceinline__ int __hisinf(UNIGPU_SCALAR a) {
 }
 
 // Templates, because HIP source often brings its own.
-#define UNIGPU_ATOMIC_ADD(T)                                                                     \
+#define UNIGPU_ATOMIC_ADD(Type)                                                                  \
   template <class Operation = unigpu::detail::Add>                                               \
-  __device__ __forceinline__ T atomicAdd(T* address, T value) {                                  \
+  __device__ __forceinline__ Type atomicAdd(Type* address, Type value) {                         \
     return unigpu::detail::atomic_by_swapping<Operation, unigpu::detail::Scope::device>(address, \
                                                                                         value);  \
   }

@@ -20,8 +20,9 @@ struct alignas(2) UNIGPU_SCALAR {
   UNIGPU_SCALAR() = default;
   constexpr UNIGPU_SCALAR(const UNIGPU_RAW& raw) : bits_(raw.x) {}
   __device__ __forceinline__ UNIGPU_SCALAR(float x) : bits_(UNIGPU_FORMAT::narrow(x)) {}
-  template <class T, class = unigpu::detail::enable_if_t<unigpu::detail::is_number<T>::value>>
-  __device__ __forceinline__ UNIGPU_SCALAR(T x) : UNIGPU_SCALAR(unigpu::detail::round_to_odd(x)) {}
+  template <class Type, class = unigpu::detail::enable_if_t<unigpu::detail::is_number<Type>::value>>
+  __device__ __forceinline__ UNIGPU_SCALAR(Type x)
+      : UNIGPU_SCALAR(unigpu::detail::round_to_odd(x)) {}
 
   __device__ __forceinline__ operator float() const { return UNIGPU_FORMAT::widen(bits_); }
   __device__ __forceinline__ operator UNIGPU_RAW() const { return {bits_}; }

@@ -15,6 +15,10 @@ constexpr int unigpu_warp_size = UNIGPU_WARP_SIZE;
 namespace unigpu {
 namespace detail {
 
+__device__ __forceinline__ void fail_assertion(const char* condition, const char* file, int line) {
+  __assertfail(condition, file, line, "", 1);
+}
+
 __device__ __forceinline__ unsigned lane_id() {
   unsigned lane;
   asm("mov.u32 %0, %%laneid;" : "=r"(lane));

@@ -45,6 +45,10 @@ __device__ __forceinline__ unsigned lane_xor(unsigned flipped, int width) {
 template <unsigned (*Source)(unsigned, int), class T>
 __device__ __forceinline__ T shuffle(mask_t mask, UNIGPU_MAY_BE_UNSET T value, unsigned operand,
                                      int width) {
+  // HIP source that hard-codes 64 lanes would get a wrong answer.
+  if (width > UNIGPU_WARP_SIZE) {
+    fail_assertion("a shuffle's width <= warpSize", __FILE__, __LINE__);
+  }
   return exchange(mask, value, Source(operand % UNIGPU_WARP_SIZE, width) % UNIGPU_WARP_SIZE);
 }
 
