@@ -44,6 +44,32 @@ def test_a_fault_fails_its_task_and_dependants_but_no_other(dev, store, stream_a
         assert pool.submit(out.to_numpy).result(TIMEOUT) == 5
 
 
+def test_the_checker_knows_that_a_plain_task_waits_for_every_stream():
+    dev = unigpu.device("cpu+check")
+    source, target = dev.empty(8, np.int32), dev.empty(8, np.int32)
+    with unigpu.Executor(dev, streams=2) as pool:
+        filled = pool.submit(source.fill, 3, stream=dev.create_stream())
+        pool.submit(target.copy_from, source, after=[filled]).result(TIMEOUT)
+    assert target.to_numpy().tolist() == [3] * 8
+
+
+def test_a_wait_for_the_device_leaves_a_running_tasks_fault_to_that_task(dev, store):
+    queued, waited = threading.Event(), threading.Event()
+
+    @unigpu.stream_aware
+    def faulty(stream):
+        store(None)
+        queued.set()
+        assert waited.wait(TIMEOUT)
+
+    with unigpu.Executor(dev, streams=2) as pool:
+        bad, bystander = pool.submit(faulty), pool.submit(queued.wait, TIMEOUT)
+        futures.wait([bystander], TIMEOUT)
+        waited.set()
+    assert bystander.result() is True
+    assert isinstance(bad.exception(), unigpu.KernelError)
+
+
 @pytest.mark.parametrize("is_met_early", [False, True])
 def test_a_plain_task_fails_for_a_fault_on_another_stream(dev, store, is_met_early):
     stream = dev.create_stream()

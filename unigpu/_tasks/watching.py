@@ -9,7 +9,6 @@ from weakref import WeakSet
 
 from unigpu._runtime.waiting import wait_until
 from unigpu._tasks.task import Task, complete, graph_lock
-from unigpu.backend.errors import KernelError
 
 if TYPE_CHECKING:
     from unigpu._runtime.device import Device
@@ -93,19 +92,25 @@ def wait_for_device(device: Device) -> None:
         goals = [(lane, lane.landed + len(lane.flights)) for lane in everyone]
     for lane, goal in goals:
         wait_until(lambda: lane.landed >= goal)  # noqa: B023 - called before the loop goes on
-        lane.timeline.drain(math.inf)
-    drained = {lane: lane.timeline.completed for lane, _ in goals}
-    try:
+    timelines = list(device._lifetime.timelines)
+    if device.backend == "cpu":
+        # The driver's wait could take the fault of a task that has just started, which would then
+        # pass, since the cpu survives a fault. No other library has streams here.
+        for timeline in timelines:
+            _wait_quietly(device, timeline)
+    else:
         device._driver.synchronize()
-    except KernelError as error:
-        # It may come from work that a task queued a moment ago, which must not count as sound.
-        with graph_lock:
-            for lane in everyone:
-                if lane.timeline.issued > drained.get(lane, 0):
-                    lane.blame_all(error)
-        raise
     with graph_lock:
-        task_timelines = {lane.timeline for lane in everyone}
-    for timeline in list(device._lifetime.timelines):
-        if timeline.fault is not None and timeline not in task_timelines:
-            timeline.raise_news()  # Housekeeping met it first, so the driver no longer has it.
+        of_tasks = {lane.timeline for lane in everyone}
+    for timeline in timelines:
+        if timeline.fault is not None and timeline not in of_tasks:
+            timeline.raise_news()
+
+
+def _wait_quietly(device: Device, timeline: Timeline) -> None:
+    """Leaves what goes wrong with the timeline."""
+    ticket = timeline.issued
+    while timeline.completed < ticket:
+        timeline.drain(math.inf)
+    if device._checker is not None and (marker := timeline.covering(ticket)) is not None:
+        device._checker.note_event_waited(marker.handle)
