@@ -36,6 +36,54 @@ UNIGPU_DETAIL_INLINE int64_t offset_of(const ReductionLayout& axes, const int64_
   return offset + index * strides[axis];
 }
 
+// The offsets of every `depth`th value along the folded axes. It divides only when it leaves the
+// first two of them.
+template <bool Flat>
+class Stepper {
+  const ReductionLayout& axes_;
+  const int64_t depth_;
+  int64_t step_, offset_, column_, row_, columns_per_step_, rows_per_step_, bytes_per_step_;
+
+ public:
+  UNIGPU_DETAIL_INLINE Stepper(const ReductionLayout& axes, int64_t step, int64_t depth)
+      : axes_(axes), depth_(depth), step_(step), bytes_per_step_(depth * axes.source_strides[0]) {
+    if constexpr (!Flat) {
+      rows_per_step_ = depth;
+      columns_per_step_ = split_off(rows_per_step_, axes.shape[0]);
+      bytes_per_step_ =
+          columns_per_step_ * axes.source_strides[0] + rows_per_step_ * axes.source_strides[1];
+    }
+    seek();
+  }
+
+  UNIGPU_DETAIL_INLINE int64_t next() {
+    const int64_t offset = offset_;
+    offset_ += bytes_per_step_;
+    if constexpr (!Flat) {
+      step_ += depth_;
+      column_ += columns_per_step_;
+      row_ += rows_per_step_;
+      if (column_ >= axes_.shape[0]) {
+        column_ -= axes_.shape[0];
+        ++row_;
+        offset_ += axes_.source_strides[1] - axes_.shape[0] * axes_.source_strides[0];
+      }
+      if (axes_.rank > 2 && row_ >= axes_.shape[1]) seek();
+    }
+    return offset;
+  }
+
+ private:
+  UNIGPU_DETAIL_INLINE void seek() {
+    offset_ = offset_of<Flat>(axes_, axes_.source_strides, step_);
+    if constexpr (!Flat) {
+      int64_t rest = step_;
+      column_ = split_off(rest, axes_.shape[0]);
+      row_ = axes_.rank > 2 ? split_off(rest, axes_.shape[1]) : 0;
+    }
+  }
+};
+
 // `Fold` is an operator with `identity()`, whose type also holds the partial results.
 template <class Fold, class Output, int Alignment>
 UNIGPU_DETAIL_INLINE void write_result(const ReducePlan& plan, int64_t offset, int64_t split,
@@ -101,18 +149,18 @@ struct Totals {
       steps = packs;
     }
     const int64_t end = smaller(steps, (split + 1) * plan.steps_per_split);
+    int64_t first = split * plan.steps_per_split + level;
+    Stepper<Flat> stepper(plan.folded, first, plan.depth);
 #pragma unroll 1
-    for (int64_t first = split * plan.steps_per_split + level; first < end;
-         first += Loads * plan.depth) {
+    for (; first < end; first += Loads * plan.depth) {
       const int remaining = int(smaller<int64_t>(end - first, Loads * plan.depth));
       Loaded loaded[Loads][Results];
 #pragma unroll
       for (int i = 0; i < Loads; ++i) {
         if (int(i * plan.depth) >= remaining) continue;
-        const int64_t step = first + i * plan.depth;
         const int64_t offset = G == Grouping::kRagged
-                                   ? step * int64_t(sizeof(Loaded))
-                                   : offset_of<Flat>(plan.folded, plan.folded.source_strides, step);
+                                   ? (first + i * plan.depth) * int64_t(sizeof(Loaded))
+                                   : stepper.next();
 #pragma unroll
         for (int r = 0; r < Results; ++r) loaded[i][r] = at<Loaded>(rows[r] + offset);
       }

@@ -25,50 +25,73 @@ UNIGPU_DETAIL_INLINE void report_bad_index(const ScatterPlan& plan, int64_t inde
   }
 }
 
-// Calls `deliver(bin, value)` for this block's updates. A thread loads `Batch` at once, adjacent
-// ones if `Adjacent`. Unless `Fold` is void, it first folds those that follow each other into the
-// same bin, which is what makes sorted and skewed indices fast.
-template <class Fold, class Value, class Index, class Input, int Alignment, int Batch,
-          bool Adjacent, class Data, class Deliver>
+// Up to `Batch` of the elements at `address`, in one piece where the layout allows.
+template <int Alignment, class T, int Batch>
+UNIGPU_DETAIL_INLINE void load_batch(Pack<T, Batch>& batch, uint64_t address, int64_t stride,
+                                     int count) {
+  using Whole = Stored<T, Batch, kPackBytes>;
+  const char* const first = reinterpret_cast<const char*>(address);
+  if (Batch > 1 && count == Batch && stride == sizeof(T) && !misalignment(first, alignof(Whole))) {
+    const Whole whole = at<Whole>(first);
+    batch = bit_cast<Pack<T, Batch>>(whole);
+    return;
+  }
+#pragma unroll
+  for (int i = 0; i < Batch; ++i) {
+    if (i < count) batch.lanes[i] = load<T, Alignment>(first + i * stride);
+  }
+}
+
+// After a loop around an atomic, NVIDIA's compiler lets a warp's lanes go their own ways, and each
+// would then make its own trip to memory for the rest of the kernel.
+UNIGPU_DETAIL_INLINE void rejoin_warp() {
+#ifdef UNIGPU_CUDA
+  __syncwarp();
+#endif
+}
+
+// Calls `deliver(bin, value)` for this block's updates. A thread loads `Batch` adjacent ones at
+// once. Unless `Fold` is void, it first folds those that follow each other into the same bin, which
+// is what makes sorted and skewed indices fast.
+template <class Fold, class Value, class Index, class Input, int Alignment, int Batch, class Data,
+          class Deliver>
 UNIGPU_DETAIL_INLINE void for_each_update(const ScatterPlan& plan, const Data& data,
                                           Deliver deliver) {
-  const int spacing = Adjacent ? 1 : blockDim.x;
   const int64_t end = smaller(plan.count, (blockIdx.x + int64_t(1)) * plan.per_block);
   int64_t held_bin = -1;
   Value held;
   bool failed = false;
   int64_t bad_index = 0;
 #pragma unroll 1
-  for (int64_t first = blockIdx.x * plan.per_block + threadIdx.x * (Adjacent ? Batch : 1);
-       first < end; first += blockDim.x * Batch) {
-    const int remaining = int(smaller<int64_t>(end - first, Batch * spacing));
-    const char* index = reinterpret_cast<const char*>(plan.indices) + first * plan.index_stride;
-    const char* value = reinterpret_cast<const char*>(plan.values) + first * plan.value_stride;
-    Index indices[Batch];
-    Input values[Batch];
+  for (int64_t start = blockIdx.x * plan.per_block; start < end; start += blockDim.x * Batch) {
+    const int64_t first = start + threadIdx.x * Batch;
+    const int count = int(smaller<int64_t>(end - first, Batch));
+    Pack<Index, Batch> indices;
+    Pack<Input, Batch> values;
+    load_batch<Alignment>(indices, plan.indices + first * plan.index_stride, plan.index_stride,
+                          count);
+    load_batch<Alignment>(values, plan.values + first * plan.value_stride, plan.value_stride,
+                          count);
 #pragma unroll
     for (int i = 0; i < Batch; ++i) {
-      if (i * spacing >= remaining) continue;
-      indices[i] = load<Index, Alignment>(index + i * spacing * plan.index_stride);
-      values[i] = load<Input, Alignment>(value + i * spacing * plan.value_stride);
-    }
-#pragma unroll
-    for (int i = 0; i < Batch; ++i) {
-      if (i * spacing >= remaining) continue;
-      const int64_t bin = indices[i] < 0 ? indices[i] + plan.bin_count : indices[i];
+      rejoin_warp();
+      if (i >= count) continue;
+      const Index index = indices.lanes[i];
+      const int64_t bin = index < 0 ? index + plan.bin_count : index;
       if (uint64_t(bin) >= uint64_t(plan.bin_count)) {
         failed = true;
-        bad_index = indices[i];
+        bad_index = index;
       } else if constexpr (kSame<Fold, void>) {
-        deliver(bin, convert<Value>(values[i]));
+        deliver(bin, convert<Value>(values.lanes[i]));
       } else if (bin == held_bin) {
-        Fold::apply(held, convert<Value>(values[i]), data);
+        Fold::apply(held, convert<Value>(values.lanes[i]), data);
       } else {
         if (held_bin >= 0) deliver(held_bin, held);
         held_bin = bin;
-        held = convert<Value>(values[i]);
+        held = convert<Value>(values.lanes[i]);
       }
     }
+    rejoin_warp();
   }
   if (held_bin >= 0) deliver(held_bin, held);
   if (failed) report_bad_index(plan, bad_index);
@@ -78,7 +101,7 @@ template <class U, class Fold, class Index, class Input, int Batch>
 __global__ void __launch_bounds__(256)
     scatter_kernel(const ScatterPlan plan, typename U::Data data) {
   using Value = typename U::Rhs;
-  for_each_update<Fold, Value, Index, Input, U::kAlignment, Batch, !kSame<Fold, void>>(
+  for_each_update<Fold, Value, Index, Input, U::kAlignment, Batch>(
       plan, data, [&](int64_t bin, const Value& value) {
         U::one(reinterpret_cast<char*>(plan.bins) + bin * plan.bin_stride, value, data);
       });
@@ -104,7 +127,7 @@ __global__ void __launch_bounds__(512)
 
   // Neighbouring threads use different copies, so that a warp seldom collides with itself.
   const int copy = threadIdx.x % copies;
-  for_each_update<Fold, Value, Index, Input, Alignment, Batch, false>(
+  for_each_update<Fold, Value, Index, Input, Alignment, Batch>(
       plan, data, [&](int64_t bin, const Value& value) {
         const int slot = int(bin) * copies + copy;
         char* const address = reinterpret_cast<char*>(bins + slot);

@@ -68,7 +68,8 @@ def test_complex_polynomial(hip):
 
 def test_shortest_paths(hip):
     weights, distances = pattern((70, 70), "f4") + 1, np.zeros(70, "f4")
-    hip.run("shortest_paths", weights, distances, 70, grid=1, block=70, shared_bytes=280)
+    # NVIDIA's compiler reads the 70 floats four at a time, which compute-sanitizer would report.
+    hip.run("shortest_paths", weights, distances, 70, grid=1, block=70, shared_bytes=72 * 4)
     expected = np.array([0, *weights[0, 1:]])
     for _ in range(70):
         expected = np.minimum(expected, (expected[:, None] + weights).min(axis=0))
