@@ -1,20 +1,36 @@
-"""The Nth call of the driver fails, for every N, once or for good, under a broad workload."""
+"""The Nth call of the driver or of the cache fails, for every N, once or for good.
 
+The workload is in parts, each failed on a new device, because the cost is the square of the length.
+"""
+
+import copy
 import gc
+import itertools
+import os
 import threading
+import types
+import warnings
 from collections import Counter
+from concurrent.futures import Future
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import unigpu
+from unigpu._compiler import cache, translation
+from unigpu._runtime import staging
+from unigpu.backend import Driver, HostRegistration, Ipc
 from unigpu.testing.conformance.support import KERNELS, pattern
 
 MAKERS = {"allocate": "memory", "create_stream": "stream", "create_event": "event"}
-MAKERS |= {"load_module": "module", "register_host": "pin"}
+MAKERS |= {"load_module": "module", "register_host": "pin", "import_memory": "import"}
 DESTROYERS = {"free": "memory", "destroy_stream": "stream", "destroy_event": "event"}
-DESTROYERS |= {"unload_module": "module", "unregister_host": "pin"}
+DESTROYERS |= {"unload_module": "module", "unregister_host": "pin", "release_import": "import"}
+CACHE_CALLS = ("open", "fstat", "listdir", "replace", "unlink")
 X = pattern((8, 16), np.uint32)
+SHAPE = {"grid": 1, "block": 32}
+SOURCE_NUMBERS = itertools.count()
 
 
 class FailingDriver:
@@ -22,17 +38,23 @@ class FailingDriver:
 
     def __init__(self, failing=()):
         inner = unigpu.device("cpu")._driver
-        self.info, self.failing, self.calls, self.live = inner.info, failing, 0, Counter()
+        self.info, self.failing, self.calls, self.live = inner.info, failing, [], Counter()
         self._lock = threading.Lock()
         for name in dir(inner):
             if not name.startswith(("_", "launch_", "info")):
                 setattr(self, name, self._wrap(name, getattr(inner, name)))
+        self.os = types.SimpleNamespace(**vars(os))
+        for name in CACHE_CALLS:
+            setattr(self.os, name, self._wrap(name, getattr(os, name)))
 
     def _wrap(self, name, method):
         def call(*args, **options):
             with self._lock:
-                number, self.calls = self.calls, self.calls + 1
+                number = len(self.calls)
+                self.calls.append(name)
             if number in self.failing:
+                if name in CACHE_CALLS:
+                    raise OSError(28, "injected")
                 if name == "allocate" and number % 2:
                     raise unigpu.OutOfMemoryError("injected")
                 raise unigpu.DriverError("cpu", name, 999, "injected")
@@ -47,77 +69,164 @@ class FailingDriver:
         return call
 
 
-def workload(device, binary, total):
-    mix = device.load(binary)["mix"]
-    stream = device.create_stream()
+def launches_and_copies(device, given):
+    mix, stream = device.load(given.work)["mix"], device.create_stream()
     x, y = device.asarray(X), device.full(X.shape, 7, np.uint32, kind="managed")
     large = device.zeros(3 << 20, np.uint8, kind="pinned")
     stream.wait(device.default_stream)
     start = stream.record(timing=True)
-    mix(y, x, X.size, grid=1, block=32, stream=stream)
+    mix(y, x, X.size, **SHAPE, shared_bytes=100 << 10, stream=stream)
     y[:, ::2].copy_from(x[:, 1::2], stream=stream)
-    total.apply(y, x, exclusive=False, stream=stream)
-    bins = device.zeros(120, np.uint32, stream=stream)
-    index = x.reshape(-1).view(np.int32)
-    total.scatter(bins, index, x.reshape(-1), stream=stream)
     assert stream.record(timing=True).elapsed_ms(since=start) >= 0
+    assert stream.is_done
     stream.close()
     expected = 21 + X
     expected[:, ::2] = X[:, 1::2]
-    np.testing.assert_array_equal(np.from_dlpack(y), expected + X)
-    assert total.reduce(bins).to_numpy() == X.sum()
+    np.testing.assert_array_equal(np.from_dlpack(y), expected)
+    x.copy_from(unigpu.device("cpu").asarray(X + 1))
+    np.testing.assert_array_equal(x.to_numpy(), X + 1)
     assert device.pointer_kind(large.ptr) == "pinned"
     large.close()
     device.memory_info()
+
+
+def reductions(device, given):
+    total, stream = unigpu.reduction("sum", np.uint32), device.create_stream()
+    x, y = device.asarray(X, stream=stream), device.asarray(X.T, stream=stream)
+    total.apply(y.T, x, exclusive=False, stream=stream)
+    bins = device.zeros(120, np.uint32, stream=stream)
+    total.scatter(bins, x.reshape(-1).view(np.int32), x.reshape(-1), stream=stream)
+    assert total.reduce(bins, stream=stream).to_numpy() == X.sum()
+    np.testing.assert_array_equal(y.to_numpy(), 2 * X.T)
+
+
+def tasks(device, given):
+    mix, x, y = device.load(given.work)["mix"], device.asarray(X), device.asarray(X)
+    step = unigpu.stream_aware(lambda stream: mix(y, x, X.size, **SHAPE, stream=stream))
+    with unigpu.Executor(device, streams=2) as pool:
+        first = pool.submit(step, after=[device.default_stream.record()])
+        second = pool.submit(step, after=[first])
+        pool.submit(lambda: mix(y, x, X.size, **SHAPE), after=[second]).result()
+    np.testing.assert_array_equal(y.to_numpy(), 40 * X)
+
+
+def host_memory(device, given):
+    mix, pinned = device.load(given.work)["mix"], X.copy()
+    with device.managed_numpy():
+        try:
+            managed = X.copy()
+        except MemoryError as error:  # NumPy's own, whatever the cause.
+            raise unigpu.OutOfMemoryError from error
+    with device.pin(pinned):
+        mix(pinned, managed, X.size, **SHAPE)
+    np.testing.assert_array_equal(pinned, 4 * X)
+
+
+def ipc(device, given):
+    x = device.asarray(X)
+    handle = copy.copy(x.export_ipc())
+    # As if another process had made it.
+    handle._memory = handle._memory._replace(name=handle._memory.name[::-1])
+    device.import_ipc(handle)[:4].fill(0)
     device.synchronize()
-    device.trim()
+    np.testing.assert_array_equal(x.to_numpy(), np.vstack([0 * X[:4], X[4:]]))
+
+
+def staged_transfers(device, given):
+    with (
+        mock.patch.object(staging, "SMALLEST_STAGED_BYTES", 1),
+        mock.patch.object(staging, "_gains_from_staging", lambda *_: True),
+    ):
+        assert np.array_equal(device.asarray(given.large).to_numpy(), given.large)
+    assert "staging" in device._pools
+
+
+def cache_and_variables(device, given):
+    with (
+        mock.patch.dict(os.environ, UNIGPU_CACHE_DIR=str(given.cache_folder)),
+        mock.patch.multiple(cache, os=device._driver.os, _in_memory={}, _bytes_until_sweep={}),
+        mock.patch.object(translation, "translate", lambda *_: given.variables),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "the compile cache")
+        source = f"// Never compiled before: {next(SOURCE_NUMBERS)}"
+        modules = [device.compile(source) for _ in range(2)]
+    modules[1]["count"](grid=1, block=1)
+    assert [module.variable("counter", np.int32).to_numpy()[0] for module in modules] == [5, 6]
+
+
+PARTS = [launches_and_copies, reductions, tasks, host_memory, ipc, staged_transfers]
+PARTS += [cache_and_variables]
+
+
+@pytest.fixture(scope="module")
+def given(tmp_path_factory):
+    gc.freeze()  # Hundreds of collections follow, which need not look at pytest's objects.
+    yield types.SimpleNamespace(
+        work=unigpu.compile(KERNELS / "work.cu", target="cpu"),
+        variables=unigpu.compile(KERNELS / "module_variables.cu", target="cpu"),
+        large=pattern(1_300_000, np.uint8),
+        cache_folder=tmp_path_factory.mktemp("cache"),
+    )
+    gc.unfreeze()
+
+
+def make_device(failing=()):
+    config = unigpu.Config(zc_ib_size=1 << 20, d2d_streams=1)
+    return unigpu.Device("cpu", 0, frozenset(), FailingDriver(failing), config)
+
+
+def run(part, device, given):
+    """The error, if any. On a thread of its own, so that a lock that was left held would hang."""
+    outcome = Future()
+
+    def work():
+        try:
+            part(device, given)
+            device.synchronize()
+            device.trim()
+        except BaseException as error:
+            outcome.set_exception(error)
+        else:
+            outcome.set_result(None)
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    thread.join(60)
+    return outcome.exception(timeout=0)
 
 
 def live_after_cleanup(device):
     gc.collect()
     device.synchronize()
     device.trim()
+    gc.freeze()
     return +device._driver.live
 
 
-def make_device(driver):
-    return unigpu.Device("cpu", 0, frozenset(), driver, unigpu.Config())
-
-
-@pytest.fixture(scope="module")
-def inputs():
-    gc.freeze()  # Hundreds of collections follow, which need not look at pytest's objects.
-    yield unigpu.compile(KERNELS / "work.cu", target="cpu"), unigpu.reduction("sum", np.uint32)
-    gc.unfreeze()
+def test_the_workload_makes_every_call(given):
+    device = make_device()
+    assert [run(part, device, given) for part in PARTS] == [None] * len(PARTS)
+    protocols = (Driver, HostRegistration, Ipc)
+    expected = {name for protocol in protocols for name in vars(protocol) if name[0] != "_"}
+    assert (expected - {"info"} | set(CACHE_CALLS)) - set(device._driver.calls) == set()
 
 
 @pytest.mark.parametrize("span", [1, 10**9], ids=["once", "for good"])
-def test_every_failure_is_typed_leaks_nothing_and_is_survived(inputs, span):
-    reference = make_device(FailingDriver())
-    workload(reference, *inputs)
-    call_count = reference._driver.calls
-    workload(reference, *inputs)
-    expected, raised = live_after_cleanup(reference), 0
+@pytest.mark.parametrize("part", PARTS, ids=lambda part: part.__name__)
+def test_every_failure_is_typed_leaks_nothing_and_is_survived(given, part, span):
+    reference = make_device()
+    assert run(part, reference, given) is None
+    call_count, expected, raised = len(reference._driver.calls), live_after_cleanup(reference), 0
     for first in range(call_count):
-        device = make_device(FailingDriver(range(first, first + span)))
-        try:
-            workload(device, *inputs)
-        except (unigpu.DriverError, unigpu.OutOfMemoryError):
-            raised += 1
+        device = make_device(range(first, first + span))
+        error = run(part, device, given)
+        where = f"after call {first} failed, {device._driver.calls[first : first + 1]}"
+        if not isinstance(error, unigpu.DriverError | unigpu.OutOfMemoryError | None):
+            raise AssertionError(where) from error
+        raised += error is not None
         device._driver.failing = ()
-        # On another thread, where a lock that was left held would hang.
-        errors = []
-        again = threading.Thread(target=run_into, args=(errors, device, inputs), daemon=True)
-        again.start()
-        again.join(60)
-        assert (again.is_alive(), errors) == (False, []), f"after call {first} failed"
-        assert live_after_cleanup(device) == expected, f"after call {first} failed"
-    assert call_count > 60
-    assert raised > call_count / 2  # Housekeeping that fails once is retried, and not raised.
-
-
-def run_into(errors, device, inputs):
-    try:
-        workload(device, *inputs)
-    except Exception as error:
-        errors.append(error)
+        if error := run(part, device, given):
+            raise AssertionError(where) from error
+        assert live_after_cleanup(device) == expected, where
+    assert raised > call_count / 3  # The cache and housekeeping get over a failure.
