@@ -15,7 +15,7 @@ RUNTIME = Extension(
 CPU_ENGINE = Extension(
     "unigpu.cpu._engine",
     ["unigpu/cpu/native/engine.cpp"],
-    depends=["unigpu/cpu/abi.h", *sorted(map(str, Path("unigpu/cpu/native").glob("*.hpp")))],
+    depends=["unigpu/cpu/abi.h", *sorted(map(str, Path("unigpu/cpu/native").rglob("*.hpp")))],
     extra_compile_args=[
         *("-std=c++17", "-O2", "-g0", "-fvisibility=hidden", "-pthread"),
         # Both of these take a switch of stacks for an attack.

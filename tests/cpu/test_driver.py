@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import unigpu
 from unigpu._runtime.waiting import wait_until
-from unigpu.cpu import engine, host, packing
+from unigpu.cpu import engine, host, packing, toolchain
 from unigpu.testing.conformance.support import Latch
 
 KERNELS = Path(__file__).parent / "kernels"
@@ -311,3 +311,14 @@ def test_portable_switch_runs_the_same_tests(tmp_path):
         [sys.executable, "-c", textwrap.dedent(script)], capture_output=True, text=True, timeout=240
     )
     assert result.returncode == os.EX_OK, result.stdout + result.stderr
+
+
+def test_an_upgraded_host_compiler_compiles_again(tmp_path, monkeypatch):
+    wrapper, cpu = tmp_path / "c++", unigpu.device("cpu")
+    real, out = toolchain.find().command[0], cpu.zeros(1, np.int32)
+    monkeypatch.setenv("CXX", str(wrapper))
+    for release in (1, 22):
+        wrapper.write_text(f'#!/bin/sh\nexec "{real}" -DRELEASE={release} "$@"\n')
+        wrapper.chmod(0o700)
+        cpu.compile("__global__ void k(int* p) { *p = RELEASE; }")["k"](out, grid=1, block=1)
+        assert out.to_numpy()[0] == release

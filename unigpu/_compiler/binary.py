@@ -63,7 +63,10 @@ class Binary:
     _catalog: Catalog = field(hash=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a file for `Device.load`. A reader sees the old file or the whole new one."""
+        """Writes a file for `Device.load`. A reader sees the old file or the whole new one.
+
+        Raises `OSError` if it cannot be written.
+        """
         destination = Path(path)
         if destination.exists() and not destination.is_file():  # A pipe, or an error to raise.
             destination.write_bytes(encode(self))

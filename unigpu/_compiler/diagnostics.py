@@ -25,6 +25,7 @@ _IGNORED_VECTOR = (
     r"""(?m)^(\S.*?:) warning[^:\n]*: (?:unknown attribute "|')_*(ext_vector_type|vector_size)"""
     r"""_*(?:"|' attribute directive ignored)"""
 )
+_TALLY = r"\d+ (catastrophic )?errors? detected in the compilation .*|Compilation terminated\."
 _USERS_OWN = (TEXT_NAME, DEFINES_NAME, REDUCTIONS_NAME)
 _TEMPORARY_FOLDER = r"(?<!\S)/\S*/(comgr|unigpu)-[\w-]+/(include/(?=unigpu/)|input/)"
 
@@ -110,7 +111,7 @@ def explain(
     # Once something has failed, the generated lines fail too, which tells nothing.
     later = list(_ERROR.finditer(error.log))[1:]
     log = error.log[: next((m.start() for m in later if _location(m).is_generated), None)]
-    log = re.sub(_TEMPORARY_FOLDER, "", log)
+    log = re.sub(rf"{_TEMPORARY_FOLDER}|{_TALLY}", "", log)
     lines = re.sub(r"(?m)^(\S.*?)\((\d+)\): ", r"\1:\2: ", log).strip().splitlines()
     first = next((index for index, line in enumerate(lines) if _ERROR.match(line)), 0)
     while first and re.search(_LEADS_TO_ERROR, lines[first - 1]):

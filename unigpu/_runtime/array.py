@@ -39,6 +39,7 @@ class Array(ArrayBase):
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     def __len__(self) -> int:
@@ -47,6 +48,7 @@ class Array(ArrayBase):
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Array]:
+        """Views along the first axis."""
         return (self[position] for position in range(len(self)))
 
     def __bool__(self) -> bool:
@@ -67,7 +69,10 @@ class Array(ArrayBase):
         return self._view(self.shape[::-1], self.strides[::-1], 0, self.dtype)
 
     def transpose(self, *axes: int | Sequence[int] | None) -> Array:
-        """A view with the axes in the given order, or reversed."""
+        """A view with the axes in the given order, or reversed.
+
+        Raises `ValueError` unless the order names each axis once.
+        """
         if not axes or (len(axes) == 1 and axes[0] is None):
             return self.T
         order = layout.permutation(_one_or_many(axes, "axes"), self.ndim)
@@ -81,13 +86,13 @@ class Array(ArrayBase):
         return self._view(lengths, strides, 0, self.dtype)
 
     def view(self, dtype: DTypeLike) -> Array:
-        """A view of the same bytes as another dtype."""
+        """A view of the same bytes as another dtype. Raises `ValueError` where NumPy would."""
         new = layout.as_dtype(dtype)
         sizes = self.dtype.itemsize, new.itemsize
         return self._typed_view(*layout.reinterpret(self.shape, self.strides, *sizes), 0, new)
 
     def broadcast_to(self, shape: int | Sequence[int]) -> Array:
-        """A read-only view that repeats the array to fill `shape`."""
+        """A read-only view that repeats the array to fill `shape`, or else `ValueError`."""
         target = layout.as_shape(shape, self.dtype.itemsize)
         strides = layout.broadcast(self.shape, self.strides, target)
         return self._view(target, strides, 0, self.dtype, True)
@@ -101,13 +106,19 @@ class Array(ArrayBase):
         transfers.copy(self, src, self.device._resolve_stream(stream))
 
     def fill(self, value: Any, *, stream: Stream | None = None) -> None:
-        """Sets every element to `value`, converted as NumPy would. Does not block."""
+        """Sets every element to `value`, converted as NumPy would. Does not block.
+
+        Raises `ValueError` for a read-only array.
+        """
         transfers.fill(self, value, self.device._resolve_stream(stream))
 
     def to_numpy(
         self, *, out: NDArray[Any] | None = None, stream: Stream | None = None
     ) -> NDArray[Any]:
-        """Waits as `synchronize` does, and copies the data to a new C-ordered array or to `out`."""
+        """Waits as `synchronize` does, and copies the data to a new C-ordered array or to `out`.
+
+        Raises as `synchronize` does, and `TypeError` or `ValueError` for an `out` that differs.
+        """
         return transfers.to_numpy(self, out, self.device._resolve_stream(stream))
 
     def synchronize(self) -> None:
@@ -142,6 +153,7 @@ class Array(ArrayBase):
             self.device._lifetime.collect()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        """Waits, and shares pinned or managed memory. Device memory is a `TypeError`."""
         if self.kind == "device":
             raise TypeError(
                 "NumPy cannot share device memory: use to_numpy() for a copy, or make the array "
@@ -164,6 +176,7 @@ class Array(ArrayBase):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
+        """Shares the memory, ordered before `stream`. The consumer keeps it alive."""
         return exporting.to_dlpack(self, stream, max_version, dl_device, copy)
 
     @property

@@ -84,6 +84,7 @@ class Device(DeviceBase):
 
     @property
     def name(self) -> str:
+        """The model of the GPU or of the processor."""
         return self._info.name
 
     @property
@@ -93,6 +94,7 @@ class Device(DeviceBase):
 
     @property
     def properties(self) -> DeviceProperties:
+        """The warp size and the limits of a launch."""
         return self._info.properties
 
     @property
@@ -105,11 +107,17 @@ class Device(DeviceBase):
         return name in self._info.capabilities and (name != "ipc" or self._config.use_ipc)
 
     def create_stream(self, *, priority: int = 0) -> Stream:
-        """A stream that is not ordered with any other. A lower priority is more urgent."""
+        """A stream that is not ordered with any other. Does not block.
+
+        A lower priority is more urgent, and one beyond the device's range is clamped.
+        """
         return create_stream(self, priority)
 
     def wrap_stream(self, obj: Any) -> Stream:
-        """Borrows another library's stream, which it keeps alive, or an int handle."""
+        """Borrows another library's stream, which it keeps alive, or an int handle.
+
+        Does not block. Raises `TypeError` for anything else.
+        """
         return wrap_stream(self, obj)
 
     def synchronize(self) -> None:
@@ -213,7 +221,7 @@ class Device(DeviceBase):
 
         A `str` is source text and a `Path` is a file. Raises `CompileError`.
         """
-        from unigpu._runtime.module import compile_module
+        from unigpu._runtime.loading import compile_module
 
         self._check_process()
         return compile_module(
@@ -233,7 +241,7 @@ class Device(DeviceBase):
 
         Raises `CompileError` for an image that this device cannot run.
         """
-        from unigpu._runtime.module import load_module
+        from unigpu._runtime.loading import load_module
 
         self._check_process()
         return load_module(self, image)

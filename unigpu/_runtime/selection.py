@@ -64,7 +64,10 @@ def device(spec: str | None = None, *, require: Iterable[str] = ()) -> Device:
 
 
 def devices(spec: str | None = None) -> list[Device]:
-    """Opens and returns every device of the entry or backend that `device(spec)` would use."""
+    """Opens and returns every device of the entry or backend that `device(spec)` would use.
+
+    Blocks, and raises as `device` does.
+    """
     with _state.lock:
         return _select(_spec_text(spec), (), limit=None)
 

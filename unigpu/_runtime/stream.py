@@ -44,6 +44,7 @@ class Stream(StreamBase):
 
     @property
     def device(self) -> Device:
+        """The device that runs its work."""
         return self._device
 
     @property
@@ -205,7 +206,10 @@ class Event:
         self._timeline.wait_for(self._marker)
 
     def elapsed_ms(self, *, since: Event) -> float:
-        """The device's time from `since` to this event. Blocks until both are done."""
+        """The device's time from `since` to this event. Blocks until both are done.
+
+        Raises `ValueError` unless both come from `record(timing=True)` on one device.
+        """
         if not isinstance(since, Event):
             raise TypeError(f"since must be an Event, not {type(since).__name__}")
         if not (self._timing and since._timing):

@@ -1,4 +1,4 @@
-"""Calls the native engine (native/engine.cpp) and turns its statuses into exceptions."""
+"""Calls the native engine (native/api) and turns its statuses into exceptions."""
 
 from __future__ import annotations
 

@@ -58,7 +58,7 @@ _CHECK_CLANG = (
 _VOLATILE = r"\b(?:volatile|__volatile|__volatile__)\b"
 # Each match is text in which the word means nothing, or else the word itself in the group.
 _VOLATILE_DATA = re.compile(
-    r"""//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|'\\?"'|"(?:[^"\\\n]|\\.)*"|"""
+    r"""//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|'\\?"'|"(?:[^"\\\n]|\\.)*+"?|"""
     rf"\b_*asm_*\s*{_VOLATILE}|({_VOLATILE})"
 )
 _LATE_ALIGNAS = re.compile(r"\b__shared__\s+alignas\b")
