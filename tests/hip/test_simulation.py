@@ -151,6 +151,13 @@ def test_what_is_not_simulated_fails_loudly(device, capfd, statement, complaint)
     assert complaint in capfd.readouterr().err
 
 
+def test_built_in_variables_convert_to_dim3(device):
+    source = "__global__ void k(int* x) { const dim3 b = blockIdx; x[b.x] = b.x + 1; }"
+    x = device.zeros(3, np.int32)
+    device.compile(source)["k"](x, grid=3, block=1)
+    assert x.to_numpy().tolist() == [1, 2, 3]
+
+
 def test_a_saved_binary_runs_in_another_process(device, tmp_path):
     source = "__global__ void answer(int* x) { *x = 42; }"
     unigpu.compile(source, target=device.target).save(tmp_path / "saved")

@@ -23,6 +23,7 @@ TARGET_IDS = {
 def environment(architecture):
     """The variables under which a process and its children see two devices."""
     folder = made_once(f"simulation-{_digest([Path(__file__), *_sources()])}", _build)
+    library_path = [str(folder / "toolchain"), os.environ.get("LD_LIBRARY_PATH")]
     return {
         "SIMULATED_AMD_TARGET": TARGET_IDS[architecture],
         "ROCM_PATH": str(folder),
@@ -31,14 +32,8 @@ def environment(architecture):
         # Streams beyond this number share a queue, and tests hold one stream while others run.
         "GPU_MAX_HW_QUEUES": os.environ.get("GPU_MAX_HW_QUEUES", "64"),
         # ROCm needs a newer libstdc++ than the system's, which NumPy would load first.
-        "LD_LIBRARY_PATH": _prepend("LD_LIBRARY_PATH", folder / "toolchain", ":"),
-        "PYTHONPATH": _prepend("PYTHONPATH", HERE / "plugin", ":"),
-        "PYTEST_PLUGINS": _prepend("PYTEST_PLUGINS", "simulated_amd_exclusions", ","),
+        "LD_LIBRARY_PATH": ":".join(filter(None, library_path)),
     }
-
-
-def _prepend(variable, value, separator):
-    return separator.join(filter(None, [str(value), os.environ.get(variable)]))
 
 
 def _sources():

@@ -48,6 +48,15 @@ void drop_bookkeeping(Module& module) {
   }
 }
 
+// threadIdx and its like are declared but have no storage. Their addresses are never read through.
+void define_weak_variables(Module& module) {
+  for (GlobalVariable& variable : module.globals()) {
+    if (!variable.hasExternalWeakLinkage()) continue;
+    variable.setLinkage(GlobalValue::InternalLinkage);
+    variable.setInitializer(Constant::getNullValue(variable.getValueType()));
+  }
+}
+
 void move_into_shared_memory(GlobalVariable& variable, uint64_t offset) {
   convertUsersOfConstantsToInstructions({&variable});
   variable.removeDeadConstantUsers();
@@ -268,6 +277,7 @@ CallInst* call_host(IRBuilder<>& builder, const std::string& intrinsic, Type* re
 
 std::map<std::string, Kernel> translate(Module& module) {
   drop_bookkeeping(module);
+  define_weak_variables(module);
   const uint64_t dynamic_shared_offset = place_shared_variables(module);
   std::vector<Function*> functions;
   for (Function& function : module) {

@@ -33,7 +33,7 @@ bool may_be_given(hsa_agent_t agent, Pool pool) {
   return pool.agent == host_agent || !std::getenv("SIMULATED_AMD_NO_PEER_ACCESS");
 }
 
-size_t capacity_bytes(uint64_t agent) { return size_t{agent == host_agent ? 16u : 4u} << 30; }
+size_t capacity_bytes(uint64_t agent) { return size_t{agent == host_agent ? 16u : 8u} << 30; }
 
 // A device's memory is a range of one sparse file, so that another process can map it too. This
 // describes the range, and is also the IPC handle.
