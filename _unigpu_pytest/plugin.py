@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
@@ -18,9 +17,8 @@ _RUNNER = pytest.StashKey["Runner"]()
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("unigpu", "tests that take the fixture unigpu_device")
-    for name, (metavar, description) in FLAGS.items():
-        kind = Path if metavar == "FILE" else str
-        group.addoption(f"--unigpu-{name}", metavar=metavar, type=kind, help=description)
+    for name, settings in FLAGS.items():
+        group.addoption(f"--unigpu-{name}", **settings)
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -1,9 +1,12 @@
 import json
+import sys
+import warnings
 
 import numpy as np
 import pytest
 
 import unigpu
+from unigpu._cli import main
 
 SOURCE = """
     #include "offset.h"
@@ -83,6 +86,15 @@ def test_cache_info_and_clear(project):
         ("compile k.cu --target cpu+fast -o x", 2, "no option +fast"),
         ("compile k.cu --target sm_90 -o x", 1, "no backend named 'sm_90'"),
         ("compile k.cu --target cpu -D 1=2 -o x", 2, "'1'"),
+        ("compile k.cu --target cpu -o loop", 2, "loop: Too many levels"),
+        ("compile k.cu --target cpu -o k.cu/x", 2, "k.cu/x: Not a directory"),
+        ("info extra", 2, "unrecognized arguments: extra"),
+        ("matrix . --backends cpu missing/", 2, "no file or folder missing/"),
+        ("matrix . -k saxpy", 2, "unrecognized arguments: -k"),
+        ("matrix --require cdua --require cpu", 2, "no backend named 'cdua'"),
+        ("matrix --compile-for cuda:sm_1", 2, "not a CUDA architecture"),
+        ("matrix --json loop --html a.html", 2, "loop: Too many levels"),
+        ("matrix --json a --html ./a", 2, "cannot both be saved"),
         ("matrix missing/", 2, "no file or folder missing/"),
         ("matrix --backends cpu+wrap64", 2, "no option +wrap64"),
         ("matrix --require cdua", 2, "no backend named 'cdua'"),
@@ -96,8 +108,15 @@ def test_cache_info_and_clear(project):
         ("cache purge", 2, "invalid choice"),
     ],
 )
-def test_a_mistake_gets_a_message_and_no_traceback(project, command, status, message):
+def test_a_mistake_gets_a_message_and_no_traceback(
+    project, monkeypatch, capsys, command, status, message
+):
     source = project.write("k.cu", "__global__ void k() {}")
-    result = project.unigpu(*command.split())
-    assert (result.returncode, message in result.stderr) == (status, True), result.stderr
+    (project.folder / "loop").symlink_to("loop")
+    monkeypatch.chdir(project.folder)
+    monkeypatch.setattr(warnings, "formatwarning", warnings.formatwarning)  # `main` sets its own.
+    with pytest.raises(SystemExit) as ending:
+        sys.exit(main(command.split()))
+    assert ending.value.code == status
+    assert message in capsys.readouterr().err
     assert source.read_text() == "__global__ void k() {}"

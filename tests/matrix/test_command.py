@@ -54,7 +54,8 @@ def row(output, name):
 
 
 def test_the_table(project):
-    project.write("pytest.ini", "[pytest]\naddopts = -p xdist -n 2 -v\nfilterwarnings = error")
+    overridden = "-p xdist -n 2 -v --unigpu-require=hip --unigpu-compile-for=hip:gfx90a"
+    project.write("pytest.ini", f"[pytest]\naddopts = {overridden}\nfilterwarnings = error")
     project.write(
         "test_user.py",
         """
@@ -113,8 +114,8 @@ def test_a_hung_test_is_stopped(project):
         """,
     )
     project.install_backend("toy")
-    result = project.unigpu("matrix", ".", "--timeout", "3", UNIGPU_BACKEND="toy")
-    assert "stopped after 3 s (--timeout)" in result.stdout
+    result = project.unigpu("matrix", ".", "--timeout", "2", UNIGPU_BACKEND="toy")
+    assert "stopped after 2 s (--timeout)" in result.stdout
     assert row(result.stdout, "test_hangs") + row(result.stdout, "test_next") == ["FAIL", "pass"]
 
 
@@ -126,13 +127,15 @@ def test_a_hung_test_is_stopped(project):
         ("", ["--", "--no-such-flag"], 1, "unrecognized arguments: --no-such-flag"),
         ("", ["--backends", "hip"], 0, "No test ran"),
         ("", ["--backends", "hip", "--require", "hip"], 1, "BROKEN: UnavailableError: hip is abs"),
+        ("", ["--compile-for", "toy:t1"], 1, "BROKEN: UnavailableError: the toy backend has no"),
         ("import no_such_module", [], 1, "No module named 'no_such_module'"),
         ("import os; os.abort()", [], 1, "BROKEN: pytest was killed by signal 6"),
         ("import atexit, os; atexit.register(os.abort)", [], 1, "1 passed; BROKEN: pytest was k"),
     ],
-    ids=["chosen", "none", "flag", "absent", "required", "import", "crash", "crash at exit"],
+    ids=["chosen", "none", "flag", "absent", "required", "target", "import", "crash", "at exit"],
 )
 def test_the_exit_status(project, source, arguments, status, message):
+    project.install_backend("toy")
     project.write("test_user.py", f"{source}\ndef test_good(unigpu_device): pass")
     result = project.unigpu("matrix", ".", *arguments, UNIGPU_BACKEND="cpu")
     assert (result.returncode, message in result.stdout) == (status, True), result.stdout

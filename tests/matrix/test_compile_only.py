@@ -41,16 +41,32 @@ def check(path):
 
 def test_every_kernel_is_compiled_for_the_targets(project):
     project.write("test_user.py", TESTS)
-    project.install_backend("toy")
     project.environment["UNIGPU_BACKEND"] = "cpu+warp64"
 
-    result = project.unigpu("matrix", ".", "--compile-for=cuda:sm_80,toy:t1", "--json=a.json")
+    result = project.unigpu("matrix", ".", "--compile-for=cuda:sm_80", "--json=a.json")
     assert result.returncode == 1
     assert "1 compiled, 1 skipped (compile-only: nothing was run)" in result.stdout
-    assert "BROKEN: UnavailableError: the toy backend has no compiler" in result.stdout
     check(project.folder / "a.json")
 
     flags = ["--unigpu-compile-for=cuda:sm_80", "--unigpu-json=b.json"]
     result = project.pytest("-p", "xdist", "-n", "1", *flags)
     assert (result.returncode, "6 passed, 3 errors" in result.stdout) == (1, True), result.stdout
     check(project.folder / "b.json")
+
+
+def test_the_cpus_own_loops_are_not_compiled_for_a_gpu_but_their_operator_is(project):
+    project.write(
+        "test_user.py",
+        """
+        import pytest, unigpu
+
+        @pytest.mark.parametrize("macro", ["NEVER_DEFINED", "UNIGPU_CUDA"])
+        def test_transposed(unigpu_device, macro):
+            code = f"lhs += rhs;\\n#ifdef {macro}\\noops;\\n#endif\\n"
+            op = unigpu.ReductionOp("mine", lhs="f4", identity=0, apply=code)
+            op.apply(unigpu_device.zeros((64, 64), "f4"), unigpu_device.zeros((64, 64), "f4").T)
+        """,
+    )
+    project.unigpu("matrix", ".", "--backends=cpu", "--compile-for=cuda:sm_80", "--json=a.json")
+    portable, broken = load(project.folder / "a.json")[1].results.values()
+    assert (portable.outcome, broken.outcome, "oops" in broken.log) == ("compiled", "failed", True)

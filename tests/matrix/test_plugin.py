@@ -89,7 +89,7 @@ def test_a_required_or_broken_backend_fails(project):
     project.install_backend("faulty", "import no_such_module")
     project.install_backend("9lives")  # No spec can name it.
     project.write("test_user.py", "def test(unigpu_device): pass")
-    result = project.pytest("--unigpu-require=cuda", "--unigpu-json=r.json")
+    result = project.pytest("--unigpu-require=cuda", "--unigpu-require=cpu", "--unigpu-json=r.json")
     assert result.returncode == 1
     states = outcomes(project.folder / "r.json")
     assert (states["cuda"], states["hip"], states["faulty"]) == ("broken", "absent", "broken")

@@ -58,7 +58,11 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     end = argv.index("--") if argv[:1] == ["matrix"] and "--" in argv else len(argv)
-    arguments = parser.parse_args(argv[:end])
+    arguments, others = parser.parse_known_args(argv[:end])
+    if arguments.command == "matrix" and not any(other.startswith("-") for other in others):
+        arguments.paths += others  # argparse stops taking paths at the first flag after one.
+    elif others:
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
     if arguments.command is None:
         parser.exit(_MISUSED, parser.format_help())
     arguments.passed_on = argv[end + 1 :]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import sys
 from pathlib import Path
 
@@ -71,6 +72,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _output_paths(source: Path, output: str, targets: list[str]) -> dict[str, Path]:
     path = Path(output)
+    with contextlib.suppress(FileNotFoundError):
+        path.stat()  # A path that cannot be right is refused before the compiles.
     if len(targets) == 1 and not output.endswith("/") and not path.is_dir():
         if path.exists() and path.samefile(source):
             raise ValueError(f"the output {path} is the source file")

@@ -31,9 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "paths", metavar="PATH", nargs="*", help="tests to run (default: the conformance suite)"
     )
-    for name, (metavar, description) in FLAGS.items():
-        kind = Path if metavar == "FILE" else str
-        parser.add_argument(f"--{name}", metavar=metavar, type=kind, help=description)
+    for name, settings in FLAGS.items():
+        parser.add_argument(f"--{name}", **settings)
     parser.add_argument(
         "--merge",
         metavar="FILE",

@@ -89,6 +89,8 @@ def _target(text: str) -> str:
     _check_names(target)
     if not target.architecture:
         raise ValueError(f"{text!r} names no architecture. Write 'cuda:sm_80' or 'hip:gfx90a'.")
+    with contextlib.suppress(UnavailableError):  # A missing compiler fails its own column.
+        registry.compiler_for(str(target))
     return str(target)
 
 

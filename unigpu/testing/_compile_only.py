@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Generator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import pytest
 
 from unigpu._compiler import build
 from unigpu._compiler.program import Program
+from unigpu._reduction.cpp_types import NAMESPACE
 from unigpu.backend.errors import CompileError, UnsupportedError
 from unigpu.backend.registry import compiler_for
 from unigpu.testing._columns import Column, column_of
@@ -35,6 +36,8 @@ class CompileOnly:
         build.observers.remove(self._observe)
 
     def _observe(self, program: Program, target: str) -> None:
+        if _is_host_loop(program):  # The loop fits no GPU, but the operator's code has to.
+            program = replace(program, kernels=())
         self._unclaimed.append(program)
 
     @pytest.hookimpl(wrapper=True)
@@ -59,24 +62,28 @@ class CompileOnly:
             for name in getattr(item, "fixturenames", ()):
                 programs += self._of_fixture.get(name, ())
             row = row_of(item.nodeid, column.name) or item.nodeid
-            if programs:
-                _attach(report, [self._compile_all(programs, c, row) for c in self._columns])
+            _attach(report, [self._compile_all(programs, c, row) for c in self._columns])
         return report
 
     def _compile_all(self, programs: list[Program], column: Column, row: str) -> ColumnReport:
         try:
+            # A fault of the target or its compiler is none of any one program's.
+            compiler_for(column.name).identity()
             for program in programs:
                 if (program, column) not in self._results:
                     self._results[program, column] = _compile(program, column.name)
         except Exception as error:
             return column.report(state="broken", reason=f"{type(error).__name__}: {error}")
-        result = combine(self._results[program, column] for program in programs)
-        return column.report(target=column.name, results={row: result})
+        results = [self._results[program, column] for program in programs]
+        return column.report(target=column.name, results={row: combine(results)} if results else {})
+
+
+def _is_host_loop(program: Program) -> bool:
+    is_a_reduction = f"using namespace {NAMESPACE};" in program.source
+    return is_a_reduction and any(name.startswith("host_") for name in program.kernels)
 
 
 def _compile(program: Program, target: str) -> Result:
-    """Raises if the fault lies with the target or its compiler, not with the program."""
-    compiler_for(target).identity()
     start = time.perf_counter()
     try:
         build.build(program, target)

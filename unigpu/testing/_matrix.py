@@ -33,7 +33,7 @@ def run_matrix(
     with tempfile.TemporaryDirectory(prefix="unigpu-matrix-") as temporary:
         folder = Path(temporary)
         arguments = [
-            f"--unigpu-compile-for={targets}",
+            *("--unigpu-compile-for=", f"--unigpu-compile-for={targets}"),
             *pytest_arguments,
             *(paths or _conformance_arguments(folder)),
         ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -13,16 +14,18 @@ class Files:
     """Checks the paths at once, so that a long run does not end with nowhere to go."""
 
     def __init__(self, json: Path | None, html: Path | None) -> None:
-        if json and html and json.resolve() == html.resolve():
-            raise ValueError(f"the JSON report and the web page cannot both be saved as {json}")
         wanted = [(json, to_json), (html, to_html)]
         self._outputs = [(path.absolute(), render) for path, render in wanted if path]
         for path, _ in self._outputs:
+            with contextlib.suppress(FileNotFoundError):
+                path.stat()
             path.parent.mkdir(parents=True, exist_ok=True)
             if path.is_dir():
                 raise ValueError(f"cannot save the report as {path}, which is a folder")
             if not os.access(path if path.exists() else path.parent, os.W_OK):
                 raise ValueError(f"cannot save the report as {path}: permission denied")
+        if json and html and json.resolve() == html.resolve():
+            raise ValueError(f"the JSON report and the web page cannot both be saved as {json}")
 
     def save(self, report: Report) -> None:
         for path, render in self._outputs:
