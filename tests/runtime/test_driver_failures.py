@@ -135,7 +135,7 @@ def ipc(device, given):
 def staged_transfers(device, given):
     with (
         mock.patch.object(staging, "SMALLEST_STAGED_BYTES", 1),
-        mock.patch.object(staging, "_gains_from_staging", lambda *_: True),
+        mock.patch.object(staging, "_gains_from_staging", return_value=True),
     ):
         assert np.array_equal(device.asarray(given.large).to_numpy(), given.large)
     assert "staging" in device._pools
@@ -145,7 +145,7 @@ def cache_and_variables(device, given):
     with (
         mock.patch.dict(os.environ, UNIGPU_CACHE_DIR=str(given.cache_folder)),
         mock.patch.multiple(cache, os=device._driver.os, _in_memory={}, _bytes_until_sweep={}),
-        mock.patch.object(translation, "translate", lambda *_: given.variables),
+        mock.patch.object(translation, "translate", return_value=given.variables),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "the compile cache")

@@ -25,6 +25,7 @@ def test_an_array_has_at_most_32_axes():
     assert most.T.to_numpy().ravel().tolist() == [5] * 3
     for make in (
         lambda: device.empty((1,) * 33, np.int8),
+        lambda: device.empty(most.shape, (np.int8, (1,))),
         lambda: most[None],
         lambda: most.reshape(1, *most.shape),
         lambda: most.broadcast_to((1, *most.shape)),

@@ -71,7 +71,7 @@ class Binary:
         if destination.exists() and not destination.is_file():  # A pipe, or an error to raise.
             destination.write_bytes(encode(self))
             return
-        destination = destination.resolve()
+        destination = Path(os.path.realpath(destination))  # `resolve` may raise RuntimeError.
         aside = destination.with_name(f".unigpu-{os.urandom(8).hex()}.tmp")
         try:
             aside.write_bytes(encode(self))

@@ -188,7 +188,8 @@ class Array(ArrayBase):
     ) -> Array:
         """A view in which a dtype that is itself an array becomes further axes."""
         inner = contiguous_strides(dtype.shape, dtype.base.itemsize)
-        return self._view(shape + dtype.shape, strides + inner, offset, dtype.base)
+        lengths = layout.as_shape(shape + dtype.shape, dtype.base.itemsize)
+        return self._view(lengths, strides + inner, offset, dtype.base)
 
 
 def _one_or_many(arguments: tuple[Any, ...], what: str) -> layout.Shape:

@@ -384,7 +384,9 @@ class Device(DeviceBase):
 
 def _new_array(device: Device, pool: Pool, kind: MemoryKind, shape: Any, dtype: DTypeLike) -> Array:
     element = layout.as_dtype(dtype)
-    lengths = layout.as_shape(shape, element.itemsize) + element.shape
+    lengths = layout.as_shape(
+        layout.as_integers(shape, "a shape") + element.shape, element.base.itemsize
+    )
     nbytes = math.prod(lengths) * element.base.itemsize
     lease = pool.allocate(nbytes) if nbytes else Lease(Resource(device))
     return new_array(device, kind, lease, lease.resource.address, lengths, None, element.base)
