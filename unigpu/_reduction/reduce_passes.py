@@ -12,7 +12,7 @@ from unigpu._reduction.layout import Axis, Layout, divide_up, lanes_in_pack
 from unigpu._reduction.methods import THREADS, host_blocks
 from unigpu.backend import DeviceProperties
 
-_TAIL = struct.Struct("=3q4I")
+_TAIL = struct.Struct("=5q4I")
 
 _SHARED_BYTES = 32768
 # A longer chain of additions into one float loses accuracy that NumPy's pairwise sum keeps.
@@ -53,6 +53,7 @@ class Pass:
     kept: Layout
     folded: Layout
     splits: int
+    steps: int
     steps_per_split: int
     width: int
     depth: int
@@ -60,10 +61,22 @@ class Pass:
     blocks: int
     threads: int
     shared_bytes: int = 0
+    segments_per_row: int = 0
+    packs_per_segment: int = 0
 
     def pack(self, split_stride: int) -> bytes:
-        tail = (self.splits, self.steps_per_split, split_stride, self.width, self.depth)
-        return self.kept.pack() + self.folded.pack() + _TAIL.pack(*tail, self.depth_is_fastest, 0)
+        tail = _TAIL.pack(
+            self.splits,
+            self.steps,
+            self.steps_per_split,
+            split_stride,
+            self.segments_per_row,
+            self.packs_per_segment,
+            self.width,
+            self.depth,
+            self.depth_is_fastest,
+        )
+        return self.kept.pack() + self.folded.pack() + tail
 
 
 def _power_of_two_within(limit: int) -> int:
@@ -97,7 +110,7 @@ def _grouping(work: Work) -> tuple[str, int]:
         return "kSteps", 1
     starts = math.gcd(work.source, *(axis.source for axis in others)) // work.input_bytes
     even = math.gcd(lanes, first.extent, starts)
-    if even < lanes and along and len(work.folded.axes) == 1 and first.extent >= 8 * lanes:
+    if even < lanes and along and first.extent >= 8 * lanes:
         return "kRagged", lanes
     if along or even == 1:
         return "kSteps", even
@@ -108,7 +121,9 @@ def gpu_pass(work: Work, limits: DeviceProperties) -> Pass:
     grouping, lanes = _grouping(work)
     kept = _in_packs(work.kept, lanes) if grouping == "kResults" else work.kept
     folded = _in_packs(work.folded, lanes) if grouping == "kSteps" else work.folded
-    steps = folded.count // lanes if grouping == "kRagged" else folded.count
+    ragged = grouping == "kRagged"
+    steps = folded.count // lanes if ragged else folded.count
+    packs_per_row = folded.axes[0].extent // lanes
 
     thread_bytes = work.total_bytes * (lanes if grouping == "kResults" else 1)
     threads = min(THREADS, _power_of_two_within(_SHARED_BYTES // thread_bytes))
@@ -117,7 +132,7 @@ def gpu_pass(work: Work, limits: DeviceProperties) -> Pass:
     if steps < 4 and not work.is_final:
         loads, results = 1, min(loads, 4)
 
-    deepest = _power_of_two_within(steps // 4)
+    deepest = _power_of_two_within((packs_per_row if ragged else steps) // 4)
     if work.folds_fastest_axis:
         depth = min(threads, deepest)
     else:
@@ -130,6 +145,12 @@ def gpu_pass(work: Work, limits: DeviceProperties) -> Pass:
         min(for_speed, steps // (depth * loads * 4)), divide_up(steps, depth * _LONGEST_CHAIN)
     )
     splits, per_split = _split(work, steps, wanted, depth * loads)
+    segments_per_row = packs_per_segment = 0
+    if ragged:
+        packs_per_segment = min(per_split, depth * _LONGEST_CHAIN)
+        segments_per_row = divide_up(packs_per_row, packs_per_segment)
+        steps = segments_per_row * (folded.count // folded.axes[0].extent)
+        splits, per_split = _split(work, steps, wanted, 1)
     kernel = instance(
         "reduce_kernel",
         "WithIdentity",
@@ -148,6 +169,7 @@ def gpu_pass(work: Work, limits: DeviceProperties) -> Pass:
         kept,
         folded,
         splits,
+        steps,
         per_split,
         width,
         depth,
@@ -155,6 +177,8 @@ def gpu_pass(work: Work, limits: DeviceProperties) -> Pass:
         blocks=groups,
         threads=width * depth,
         shared_bytes=width * depth * thread_bytes if depth > 1 else 0,
+        segments_per_row=segments_per_row,
+        packs_per_segment=packs_per_segment,
     )
 
 
@@ -181,6 +205,7 @@ def host_pass(work: Work, limits: DeviceProperties) -> Pass:
         kept,
         work.folded,
         splits,
+        steps,
         per_split,
         width,
         depth,

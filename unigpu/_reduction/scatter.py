@@ -23,9 +23,7 @@ from unigpu._runtime.stream import Stream
 _PLAN = struct.Struct("=40x8q")
 
 _BATCH = 4
-_BIN_BATCH = 4
-_WAVES = 8
-_BIN_WAVES = 1
+_WAVES = 32  # of blocks, so that those that finish last leave little of the device idle
 _BIN_THREADS = 512
 _PRIVATE_BYTES = 96 << 10
 _PREFERRED_PRIVATE_BYTES = 32 << 10  # leaves room for a full set of blocks on a multiprocessor
@@ -78,13 +76,14 @@ class _Job:
         """The C++ types of an index and of a value."""
         return f"{self.indices.dtype.name}_t", self.apply.reading(self.values.dtype)[1]
 
-    def batch(self, most: int) -> int:
+    @property
+    def batch(self) -> int:
         """How many updates a thread holds at once. Large values would not fit its registers."""
-        return most if self.apply.rhs.itemsize <= 16 else 1
+        return _BATCH if self.apply.rhs.itemsize <= 16 else 1
 
-    def stretch(self, blocks: int, threads: int, batch: int) -> tuple[int, int]:
+    def stretch(self, blocks: int, threads: int) -> tuple[int, int]:
         """At most this many blocks, and the updates that each takes."""
-        granule = threads * batch
+        granule = threads * self.batch
         per_block = divide_up(divide_up(self.indices.size, blocks), granule) * granule
         return divide_up(self.indices.size, per_block), per_block
 
@@ -113,10 +112,9 @@ def _direct(job: _Job) -> _Launches:
     if not job.apply.native and not job.folds:
         # Of the threads that try to swap one bin at once, all but one have to try again.
         blocks = min(blocks, divide_up(4 * job.bins.size or 1, threads))
-    batch = job.batch(_BATCH)
-    blocks, per_block = job.stretch(blocks, threads, batch)
+    blocks, per_block = job.stretch(blocks, threads)
     fold = "WithIdentity" if job.folds else "void"
-    name = instance("scatter_kernel", job.update, fold, *job.inputs, batch)
+    name = instance("scatter_kernel", job.update, fold, *job.inputs, job.batch)
     (kernel,) = compile_kernels(job.device, "scatter.h", job.apply.source, (name,))
     launch = kernel._prepare(job.plan(per_block), _addresses(4), (blocks, 1, 1), (threads, 1, 1))
     return _Launches([launch])
@@ -135,13 +133,10 @@ def _private(job: _Job) -> _Launches | None:
 
     threads = 1 if job.on_host else _BIN_THREADS
     copies = min(32, threads, max(1, _PREFERRED_PRIVATE_BYTES // copy_bytes))
-    blocks = min(
-        blocks, job.resident_blocks(threads) * _BIN_WAVES, _SCRATCH_BYTES // (bin_count * size)
-    )
-    batch = job.batch(_BIN_BATCH)
-    blocks, per_block = job.stretch(blocks, threads, batch)
+    blocks = min(blocks, job.resident_blocks(threads), _SCRATCH_BYTES // (bin_count * size))
+    blocks, per_block = job.stretch(blocks, threads)
     names = (
-        instance("bins_kernel", "WithIdentity", *job.inputs, job.alignment, batch, job.on_host),
+        instance("bins_kernel", "WithIdentity", *job.inputs, job.alignment, job.batch, job.on_host),
         instance("merge_kernel", job.update, "WithIdentity"),
     )
     fill, merge = compile_kernels(job.device, "scatter.h", job.apply.source, names)

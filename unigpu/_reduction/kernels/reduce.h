@@ -11,78 +11,32 @@ namespace unigpu::detail::reduction {
 // `splits` stretches. With more than one, each writes a partial result for a second pass.
 struct ReducePlan {
   ReductionLayout kept, folded;
-  int64_t splits, steps_per_split, split_stride;
+  int64_t splits, steps, steps_per_split, split_stride;
+  int64_t segments_per_row;
+  uint32_t packs_per_segment;
   uint32_t width, depth;  // a block's threads across the results and along the folded axes
-  uint32_t depth_is_fastest, unused;
+  uint32_t depth_is_fastest;
 };
 
 // Which adjacent elements a thread loads at once.
 enum class Grouping {
   kResults,  // of neighbouring results; the plan's kept axis 0 counts packs
   kSteps,    // of one result; the plan's folded axis 0 counts packs
-  kRagged,   // of one result, whose only folded axis counts elements and starts anywhere
+  kRagged,   // of one result; folded axis 0 is a row of at least a pack, which counts elements and
+             // starts anywhere, and a step is a segment of a row
 };
 
 template <bool Flat>
 UNIGPU_DETAIL_INLINE int64_t offset_of(const ReductionLayout& axes, const int64_t* strides,
-                                       int64_t index) {
+                                       int64_t index, int axis = 0) {
   if constexpr (Flat) return index * strides[0];
   int64_t offset = 0;
-  int axis = 0;
 #pragma unroll 1
   for (; axis + 1 < int(axes.rank); ++axis) {
     offset += split_off(index, axes.shape[axis]) * strides[axis];
   }
   return offset + index * strides[axis];
 }
-
-// The offsets of every `depth`th value along the folded axes. It divides only when it leaves the
-// first two of them.
-template <bool Flat>
-class Stepper {
-  const ReductionLayout& axes_;
-  const int64_t depth_;
-  int64_t step_, offset_, column_, row_, columns_per_step_, rows_per_step_, bytes_per_step_;
-
- public:
-  UNIGPU_DETAIL_INLINE Stepper(const ReductionLayout& axes, int64_t step, int64_t depth)
-      : axes_(axes), depth_(depth), step_(step), bytes_per_step_(depth * axes.source_strides[0]) {
-    if constexpr (!Flat) {
-      rows_per_step_ = depth;
-      columns_per_step_ = split_off(rows_per_step_, axes.shape[0]);
-      bytes_per_step_ =
-          columns_per_step_ * axes.source_strides[0] + rows_per_step_ * axes.source_strides[1];
-    }
-    seek();
-  }
-
-  UNIGPU_DETAIL_INLINE int64_t next() {
-    const int64_t offset = offset_;
-    offset_ += bytes_per_step_;
-    if constexpr (!Flat) {
-      step_ += depth_;
-      column_ += columns_per_step_;
-      row_ += rows_per_step_;
-      if (column_ >= axes_.shape[0]) {
-        column_ -= axes_.shape[0];
-        ++row_;
-        offset_ += axes_.source_strides[1] - axes_.shape[0] * axes_.source_strides[0];
-      }
-      if (axes_.rank > 2 && row_ >= axes_.shape[1]) seek();
-    }
-    return offset;
-  }
-
- private:
-  UNIGPU_DETAIL_INLINE void seek() {
-    offset_ = offset_of<Flat>(axes_, axes_.source_strides, step_);
-    if constexpr (!Flat) {
-      int64_t rest = step_;
-      column_ = split_off(rest, axes_.shape[0]);
-      row_ = axes_.rank > 2 ? split_off(rest, axes_.shape[1]) : 0;
-    }
-  }
-};
 
 // `Fold` is an operator with `identity()`, whose type also holds the partial results.
 template <class Fold, class Output, int Alignment>
@@ -134,39 +88,61 @@ struct Totals {
   static UNIGPU_DETAIL_INLINE void gather(Totals (&totals)[Results], const char* (&rows)[Results],
                                           const ReducePlan& plan, int64_t split, int level,
                                           const Data& data) {
-    static_assert(G != Grouping::kRagged || Results == 1);
-    int64_t steps = plan.folded.count;
-    if constexpr (G == Grouping::kRagged) {
-      const int64_t head =
-          smaller<int64_t>(bytes_until(rows[0], sizeof(Loaded)) / sizeof(Input), steps);
-      const int64_t packs = uint64_t(steps - head) / Lanes, singles = steps - packs * Lanes;
+    const ReductionLayout& axes = plan.folded;
+    const int64_t begin = split * plan.steps_per_split;
+    const int64_t end = smaller(plan.steps, begin + plan.steps_per_split);
+    if constexpr (G != Grouping::kRagged) {
+      add_packs(totals, rows, begin + level, end, plan.depth, data,
+                [&](int64_t step) { return offset_of<Flat>(axes, axes.source_strides, step); });
+    } else {
+      static_assert(Results == 1);
 #pragma unroll 1
-      for (int i = level; split == 0 && i < singles; i += plan.depth) {
-        const char* address = rows[0] + (i < head ? i : i + packs * Lanes) * sizeof(Input);
-        Fold::apply(totals[0].values[0], convert<Value>(load<Input, Alignment>(address)), data);
+      for (int64_t step = begin; step < end; ++step) {
+        int64_t row = Flat ? 0 : step;
+        const int64_t segment = Flat ? step : split_off(row, plan.segments_per_row);
+        const int64_t offset = Flat ? 0 : offset_of<false>(axes, axes.source_strides, row, 1);
+        add_segment(totals, rows[0] + offset, segment, plan, level, data);
       }
-      rows[0] += head * sizeof(Input);
-      steps = packs;
     }
-    const int64_t end = smaller(steps, (split + 1) * plan.steps_per_split);
-    int64_t first = split * plan.steps_per_split + level;
-    Stepper<Flat> stepper(plan.folded, first, plan.depth);
+  }
+
+  // A row's first segment also takes the single elements before and after its aligned packs.
+  static UNIGPU_DETAIL_INLINE void add_segment(Totals (&totals)[1], const char* row,
+                                               int64_t segment, const ReducePlan& plan, int level,
+                                               const Data& data) {
+    const int64_t length = plan.folded.shape[0];
+    const int head = bytes_until(row, sizeof(Loaded)) / sizeof(Input);
+    const int64_t packs = uint64_t(length - head) / Lanes;
 #pragma unroll 1
-    for (; first < end; first += Loads * plan.depth) {
-      const int remaining = int(smaller<int64_t>(end - first, Loads * plan.depth));
+    for (int i = level; segment == 0 && i < int(length - packs * Lanes); i += plan.depth) {
+      const char* address = row + (i < head ? i : i + packs * Lanes) * sizeof(Input);
+      Fold::apply(totals[0].values[0], convert<Value>(load<Input, Alignment>(address)), data);
+    }
+    const char* aligned[] = {row + head * sizeof(Input)};
+    const int64_t begin = segment * plan.packs_per_segment;
+    add_packs(totals, aligned, begin + level, smaller(packs, begin + plan.packs_per_segment),
+              plan.depth, data, [](int64_t pack) { return pack * int64_t(sizeof(Loaded)); });
+  }
+
+  template <int Results, class Offset>
+  static UNIGPU_DETAIL_INLINE void add_packs(Totals (&totals)[Results],
+                                             const char* (&rows)[Results], int64_t first,
+                                             int64_t end, int spacing, const Data& data,
+                                             Offset offset_of_step) {
+#pragma unroll 1
+    for (; first < end; first += Loads * spacing) {
+      const int remaining = int(smaller<int64_t>(end - first, Loads * spacing));
       Loaded loaded[Loads][Results];
 #pragma unroll
       for (int i = 0; i < Loads; ++i) {
-        if (int(i * plan.depth) >= remaining) continue;
-        const int64_t offset = G == Grouping::kRagged
-                                   ? (first + i * plan.depth) * int64_t(sizeof(Loaded))
-                                   : stepper.next();
+        if (i * spacing >= remaining) continue;
+        const int64_t offset = offset_of_step(first + i * spacing);
 #pragma unroll
         for (int r = 0; r < Results; ++r) loaded[i][r] = at<Loaded>(rows[r] + offset);
       }
 #pragma unroll
       for (int i = 0; i < Loads; ++i) {
-        if (int(i * plan.depth) >= remaining) continue;
+        if (i * spacing >= remaining) continue;
 #pragma unroll
         for (int r = 0; r < Results; ++r) totals[r].add(loaded[i][r], data);
       }

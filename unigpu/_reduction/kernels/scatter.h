@@ -144,8 +144,12 @@ __global__ void __launch_bounds__(512)
 
   Value* const row = reinterpret_cast<Value*>(plan.partials) + int64_t(blockIdx.x) * count;
   for (int bin = threadIdx.x; bin < count; bin += blockDim.x) {
-    Value total = bins[bin * copies];
-    for (int i = 1; i < copies; ++i) Fold::apply(total, bins[bin * copies + i], data);
+    // Each thread starts at its own copy, which keeps a warp's reads in different banks.
+    const Value* const all_copies = bins + bin * copies;
+    Value total = all_copies[copy];
+    for (int i = copy + 1; i < copy + copies; ++i) {
+      Fold::apply(total, all_copies[i < copies ? i : i - copies], data);
+    }
     row[bin] = total;
   }
 }

@@ -17,6 +17,8 @@ CASES = {
     "few columns": ((30001, 3), lambda a: a, 0),
     "middle axis": ((5, 301, 7), lambda a: a, 1),
     "outer axes": ((41, 6, 301), lambda a: a[::-1, :, ::-1], (0, 2)),
+    "long ragged rows": ((3, 2, 20003), lambda a: a, (0, 2)),
+    "three folded axes": ((5, 4, 3, 37), lambda a: a[:, 1:], (0, 1, 3)),
     "transposed": ((9, 301, 7), lambda a: a.T[::2], [1]),
     "no axis": ((5, 7), lambda a: a, ()),
     "one element": ((3,), lambda a: a[1, ...], None),
