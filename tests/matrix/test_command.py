@@ -75,7 +75,9 @@ def test_the_table(project):
             raise AssertionError
         """,
     )
+    project.write("test_whole.py", "import pytest; pytest.importorskip('no_such_module')")
     result = project.unigpu("matrix", ".", "--json", "r.json", "--jobs", "2")
+    assert row(result.stdout, r"\(whole file\)") == ["absent", "absent", "skip", "skip"]
     assert result.returncode == 1
     assert row(result.stdout, "test_same") == ["absent", "absent", "pass", "pass"]
     assert row(result.stdout, "test_lanes") == ["absent", "absent", "pass", "3", "FAIL", "2/3"]
@@ -83,7 +85,7 @@ def test_the_table(project):
     for text in ["assert 64 <= 32", "looking for 32.0", "absent: no AMD GPU is visible"]:
         assert text in result.stdout
     assert result.stdout.endswith("FAILED in cpu+warp64\n")
-    assert "4/4  2 failed, 2 passed" in result.stderr
+    assert "4/4  2 failed, 2 passed, 1 skipped" in result.stderr
     merged = project.unigpu("matrix", "--merge", "r.json")
     assert (merged.returncode, merged.stdout) == (1, result.stdout)
 
@@ -189,5 +191,6 @@ def test_merging_two_machines(project):
     assert [c.host for c in load(project.folder / "all.json")] == ["cuda-node", "hip-node"]
     assert "Passed on cuda, hip" in (project.folder / "all.html").read_text()
 
-    result = project.unigpu("matrix", "--merge", "cuda.json", "--require", "hip")
+    project.write("hip.json", to_json([ColumnReport("hip", results={"a.py": Result("skipped")})]))
+    result = project.unigpu("matrix", "--merge", "cuda.json", "hip.json", "--require", "hip")
     assert (result.returncode, "it ran in none of the reports" in result.stdout) == (1, True)

@@ -93,13 +93,18 @@ def _merge(arguments: argparse.Namespace) -> Report:
     if any(getattr(arguments, name) for name in for_a_run):
         raise ValueError("--merge runs no tests: it goes only with --require, --json and --html")
     report = _report.merge(_report.load(path) for path in arguments.merge)
-    ran = [c for c in report if c.state == "ran" and c.results and not c.compile_only]
+    ran = [column for column in report if _ran_a_test(column)]
     for required in parse_spec(arguments.require) if arguments.require else ():
         if not any(covers(required, spec) for column in ran for spec in parse_spec(column.name)):
             reason = "it is required, and it ran in none of the reports"
             missing = ColumnReport(str(required), state="broken", reason=reason)
             report = _report.merge([report, [missing]])
     return report
+
+
+def _ran_a_test(column: ColumnReport) -> bool:
+    outcomes = {result.outcome for result in column.results.values()}
+    return column.state == "ran" and not column.compile_only and not outcomes <= {"skipped"}
 
 
 def _positive(text: str) -> int:

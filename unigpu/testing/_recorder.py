@@ -35,8 +35,9 @@ class Recorder:
         self._unfinished: dict[str, tuple[ColumnReport, list[pytest.TestReport]]] = {}
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed:
-            result = Result("failed", 0, clip(report.longreprtext))
+        if not report.passed:
+            log = _skip_reason(report) if report.skipped else report.longreprtext
+            result = Result(report.outcome, 0, clip(log))
             for column in self._columns:
                 self._sink(column.report(results={report.nodeid: result}))
 
@@ -74,11 +75,15 @@ def _result(reports: list[pytest.TestReport]) -> Result:
         if report.skipped and hasattr(report, "wasxfail"):
             return Result("xfailed", seconds, clip(report.wasxfail))
         if report.skipped and not hasattr(report, "context"):  # Only subtests have a context.
-            reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
-            return Result("skipped", seconds, clip(reason.removeprefix("Skipped: ")))
+            return Result("skipped", seconds, clip(_skip_reason(report)))
     if not any(report.when == "call" for report in reports):
         return Result("skipped", seconds, "pytest did not call the test")
     return Result("passed", seconds)
+
+
+def _skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
+    reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else ""
+    return reason.removeprefix("Skipped: ")
 
 
 class ReportWriter(Recorder):
