@@ -18,12 +18,19 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import unigpu
 from unigpu.testing.conformance.support import Latch
+
+Figures = dict[str, float]
+Rows = Iterator[tuple[str, Callable[[], Figures]]]
+Contender = tuple[Callable[[], object], Callable[[], Any] | None]
+"""A function that runs a batch, and one that reads its result."""
 
 SAXPY = Path(__file__).with_name("saxpy.cu")
 N = 256
@@ -54,14 +61,12 @@ print((time.perf_counter() - start) * 1000)
 
 
 class Bench:
-    """Each contender is a function that runs a batch, and one that reads its result."""
-
-    def __init__(self):
+    def __init__(self) -> None:
         self.dev = unigpu.device()
         self.kernel = self.dev.compile(SAXPY)["saxpy"]
         self.cupy, self.torch, self.core = map(self.peer, ("cupy", "torch", "cuda.core"))
 
-    def peer(self, name):
+    def peer(self, name: str) -> Any:
         if self.dev.backend != "cuda":
             return None
         try:
@@ -70,7 +75,7 @@ class Bench:
             print(f"{name} is not installed, so it is left out", file=sys.stderr)
             return None
 
-    def race(self, contenders, rounds=101):
+    def race(self, contenders: dict[str, Contender], rounds: int = 101) -> Figures:
         """Microseconds a call. Each call that has a result must have added X to it."""
         times = {name: [] for name in contenders}
         for _ in range(1 + rounds):
@@ -85,18 +90,18 @@ class Bench:
                 np.testing.assert_array_equal(read(), X * BATCH * (1 + rounds), err_msg=name)
         return {name: statistics.median(samples[1:]) for name, samples in times.items()}
 
-    def arrays(self):
+    def arrays(self) -> tuple[unigpu.Array, unigpu.Array]:
         return self.dev.asarray(X), self.dev.zeros(N, np.float32)
 
-    def tensors(self):
+    def tensors(self) -> tuple[Any, Any]:
         return self.torch.tensor(X, device="cuda"), self.torch.zeros(N, device="cuda")
 
-    def our_launches(self, x, y):
+    def our_launches(self, x: object, y: object) -> None:
         kernel = self.kernel
         for _ in range(BATCH):
             kernel(1.0, x, y, N, grid=1, block=N)
 
-    def c_loop(self):
+    def c_loop(self) -> Contender:
         with tempfile.TemporaryDirectory() as folder:
             library = Path(folder, "launch_loop.so")
             source = Path(__file__).with_name("launch_loop.c")
@@ -107,7 +112,7 @@ class Bench:
         x, y = self.arrays()
         return lambda: loop(launch, self.kernel.handle, x.ptr, y.ptr, N, BATCH), y.to_numpy
 
-    def cuda_core(self):
+    def cuda_core(self) -> Contender:
         core, (x, y) = self.core, self.arrays()
         device = core.Device(self.dev.index)
         device.set_current()
@@ -116,13 +121,18 @@ class Bench:
         kernel, config = code.get_kernel("saxpy"), core.LaunchConfig(grid=1, block=N)
         stream, a, n = device.default_stream, np.float32(1), np.int32(N)
 
-        def batch(launch=core.launch, x_address=x.ptr, y_address=y.ptr, keep=(x, code)):
+        def batch(
+            launch: Any = core.launch,
+            x_address: int = x.ptr,
+            y_address: int = y.ptr,
+            keep: object = (x, code),
+        ) -> None:
             for _ in range(BATCH):
                 launch(stream, config, kernel, a, x_address, y_address, n)
 
         return batch, y.to_numpy
 
-    def launch(self):
+    def launch(self) -> Figures:
         x, y = self.arrays()
         contenders = {"unigpu": (lambda: self.our_launches(x, y), y.to_numpy)}
         if self.dev.backend == "cuda":
@@ -137,14 +147,14 @@ class Bench:
             raw = self.cupy.RawKernel(SAXPY.read_text(), "saxpy")
             arguments = np.float32(1), self.cupy.asarray(X), self.cupy.zeros(N, "f"), np.int32(N)
 
-            def batch():
+            def batch() -> None:
                 for _ in range(BATCH):
                     raw((1,), (N,), arguments)
 
             contenders["CuPy"] = batch, arguments[2].get
         return self.race(contenders)
 
-    def launch_with_no_current_context(self):
+    def launch_with_no_current_context(self) -> Figures:
         from cuda.bindings import driver
 
         x, y = self.arrays()
@@ -155,21 +165,21 @@ class Bench:
         finally:
             driver.cuCtxSetCurrent(current)
 
-    def launch_with_tensors(self):
+    def launch_with_tensors(self) -> Figures:
         (x, y), (u, v) = self.tensors(), self.tensors()
         raw, a, n = self.cupy.RawKernel(SAXPY.read_text(), "saxpy"), np.float32(1), np.int32(N)
 
-        def cupy_batch():  # Bare addresses are CuPy's quickest way to take tensors.
+        def cupy_batch() -> None:  # Bare addresses are CuPy's quickest way to take tensors.
             for _ in range(BATCH):
                 raw((1,), (N,), (a, u.data_ptr(), v.data_ptr(), n))
 
         ours = lambda: self.our_launches(x, y), y.cpu
         return self.race({"unigpu": ours, "CuPy": (cupy_batch, v.cpu)})
 
-    def small_apply(self):
+    def small_apply(self) -> Figures:
         op, (x, y) = unigpu.reduction("sum", np.float32), self.arrays()
 
-        def batch():
+        def batch() -> None:
             for _ in range(BATCH):
                 op.apply(y, x)
 
@@ -177,16 +187,16 @@ class Bench:
         if self.torch:
             u, v = self.tensors()
 
-            def torch_batch():
+            def torch_batch() -> None:
                 for _ in range(BATCH):
                     v.add_(u)
 
             contenders["PyTorch"] = torch_batch, v.cpu
         return self.race(contenders)
 
-    def allocate(self):
-        def contender(empty, dtype, **options):
-            def batch():
+    def allocate(self) -> Figures:
+        def contender(empty: Callable[..., Any], dtype: object, **options: object) -> Contender:
+            def batch() -> None:
                 for _ in range(BATCH):
                     empty(1024, dtype=dtype, **options)
 
@@ -201,11 +211,11 @@ class Bench:
             contenders["PyTorch"] = contender(torch.empty, torch.float32, device=torch.device(0))
         return self.race(contenders)
 
-    def launch_and_wait(self):
-        def contender(wait):
+    def launch_and_wait(self) -> Figures:
+        def contender(wait: Callable[[], None]) -> Contender:
             (x, y), kernel = self.arrays(), self.kernel
 
-            def batch():
+            def batch() -> None:
                 for _ in range(BATCH):
                     kernel(1.0, x, y, N, grid=1, block=N)
                     wait()
@@ -217,7 +227,7 @@ class Bench:
             waits["CuPy's stream"] = self.cupy.cuda.Stream.null.synchronize
         return self.race({name: contender(wait) for name, wait in waits.items()}, rounds=21)
 
-    def interrupt(self):
+    def interrupt(self) -> Figures:
         """Milliseconds from a signal to the exception, the worst of five."""
         stream, delays = self.dev.create_stream(), {}
         signal.signal(signal.SIGALRM, signal.default_int_handler)
@@ -231,10 +241,10 @@ class Bench:
                     delays[name] = max(delays.get(name, 0), (time.perf_counter() - due) * 1000)
         return delays
 
-    def scaling(self):
+    def scaling(self) -> Figures:
         """Ten times the objects, as a multiple of the time."""
 
-        def seconds(make, count):
+        def seconds(make: Callable[[], object], count: int) -> float:
             self.dev.synchronize()
             self.dev.trim()
             start = time.perf_counter()
@@ -243,7 +253,7 @@ class Bench:
             self.dev.synchronize()
             return time.perf_counter() - start
 
-        def busy_stream():
+        def busy_stream() -> object:
             stream = self.dev.create_stream()
             return stream, self.dev.zeros(N, np.float32, stream=stream)
 
@@ -256,7 +266,7 @@ class Bench:
             for name, (make, count) in cases.items()
         }
 
-    def million(self):
+    def million(self) -> Figures:
         """The growth of memory, in MiB, between the first tenth of the loop and its end."""
         dev, kernel, (x, y) = self.dev, self.kernel, self.arrays()
         marks = []
@@ -272,10 +282,10 @@ class Bench:
         host, device = marks[1] - marks[0]
         return {"host": host, "device": device, "device in all": marks[1][1]}
 
-    def import_time(self):
+    def import_time(self) -> Figures:
         return {"unigpu": statistics.median(float(python(IMPORT)) for _ in range(5))}
 
-    def first_result(self):
+    def first_result(self) -> Figures:
         times = {name: [] for name in FIRST_RESULT if name == "unigpu" or self.cupy}
         for _ in range(4):  # The first round fills the caches.
             for name, samples in times.items():
@@ -285,7 +295,7 @@ class Bench:
                 np.testing.assert_equal(float(printed), 512)
         return {name: statistics.median(samples[1:]) for name, samples in times.items()}
 
-    def rows(self):
+    def rows(self) -> Rows:
         yield "checked launch, 4 arguments (us)", self.launch
         if self.dev.backend == "cuda":
             yield "the same, no context current (us)", self.launch_with_no_current_context
@@ -301,14 +311,14 @@ class Bench:
         yield "process start to first result (ms)", self.first_result
 
 
-def python(source):
+def python(source: str) -> str:
     command = [sys.executable, "-c", source]
     # An installed package has its bytecode, so a checkout must be allowed to keep its own.
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=env).stdout
 
 
-def main(bench_type, description):
+def main(bench_type: type[Bench], description: str) -> None:
     parser = argparse.ArgumentParser(description=description.partition("\n")[0])
     parser.add_argument("--json", type=Path, metavar="FILE", help="also save the figures")
     parser.add_argument("--only", default="", metavar="TEXT", help="only rows that hold this text")

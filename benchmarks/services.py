@@ -8,9 +8,11 @@ Contenders take turns, and a figure is the median round. Every result is checked
 import statistics
 import threading
 import time
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from host import Bench, N, X, main
+from host import Bench, Figures, N, Rows, X, main
 
 import unigpu
 
@@ -21,11 +23,13 @@ CHAIN_ROUNDS = 5
 
 
 class Services(Bench):
-    def __init__(self):
+    def __init__(self) -> None:
         super().__init__()
         self.host = np.arange(TRANSFER_BYTES // 4, dtype=np.int32)
 
-    def bandwidths(self, contenders, read=np.asarray):
+    def bandwidths(
+        self, contenders: dict[str, Callable[[], Any]], read: Callable[[Any], Any] = np.asarray
+    ) -> Figures:
         """GB/s. `read` turns what a contender returns into the host's copy of the data."""
         times = {name: [] for name in contenders}
         for round_number in range(1 + TRANSFER_ROUNDS):
@@ -39,7 +43,7 @@ class Services(Bench):
                 del result
         return {name: TRANSFER_BYTES / statistics.median(t[1:]) / 1e9 for name, t in times.items()}
 
-    def uploads(self):
+    def uploads(self) -> dict[str, Callable[[], Any]]:
         contenders = {"unigpu": lambda: self.dev.asarray(self.host)}
         if self.cupy:
             contenders["CuPy"] = lambda: self.cupy.asarray(self.host)
@@ -47,15 +51,15 @@ class Services(Bench):
             contenders["PyTorch"] = lambda: self.torch.from_numpy(self.host).cuda()
         return contenders
 
-    def upload(self):
+    def upload(self) -> Figures:
         return self.bandwidths(self.uploads(), lambda array: self.dev.asarray(array).to_numpy())
 
-    def download(self):
+    def download(self) -> Figures:
         arrays = {name: upload() for name, upload in self.uploads().items()}
         methods = {"unigpu": "to_numpy", "CuPy": "get", "PyTorch": "cpu"}
         return self.bandwidths({name: getattr(a, methods[name]) for name, a in arrays.items()})
 
-    def download_into(self):
+    def download_into(self) -> Figures:
         arrays = {name: upload() for name, upload in self.uploads().items()}
         outs = {name: np.zeros_like(self.host) for name in arrays}
         contenders = {
@@ -65,11 +69,11 @@ class Services(Bench):
         }
         return self.bandwidths({name: contenders[name] for name in arrays})
 
-    def chain(self, *, stream_aware):
+    def chain(self, *, stream_aware: bool) -> Figures:
         """Microseconds a task, from the first `submit` to the last task's result."""
         (x, y), kernel, times = self.arrays(), self.kernel, []
 
-        def step(stream=None):
+        def step(stream: unigpu.Stream | None = None) -> None:
             kernel(1.0, x, y, N, grid=1, block=N, stream=stream)
 
         function = unigpu.stream_aware(step) if stream_aware else step
@@ -83,12 +87,12 @@ class Services(Bench):
         np.testing.assert_array_equal(y.to_numpy(), X * CHAIN_LENGTH * (1 + CHAIN_ROUNDS))
         return {"unigpu": statistics.median(times[1:])}
 
-    def queued_tasks(self, count):
+    def queued_tasks(self, count: int) -> float:
         """Microseconds a task, when all are queued before the first runs."""
         (x, y), kernel, gate = self.arrays(), self.kernel, threading.Event()
 
         @unigpu.stream_aware
-        def step(stream):
+        def step(stream: unigpu.Stream) -> None:
             kernel(1.0, x, y, N, grid=1, block=N, stream=stream)
 
         with unigpu.Executor(self.dev) as pool:
@@ -101,13 +105,16 @@ class Services(Bench):
         np.testing.assert_array_equal(y.to_numpy(), X * count)
         return seconds / count * 1e6
 
-    def rows(self):
+    def rows(self) -> Rows:
         yield "upload 512 MiB (GB/s)", self.upload
         yield "download 512 MiB, new array (GB/s)", self.download
         yield "download 512 MiB, existing array (GB/s)", self.download_into
         yield "chain of stream-aware tasks (us a task)", lambda: self.chain(stream_aware=True)
         yield "chain of plain tasks (us a task)", lambda: self.chain(stream_aware=False)
-        yield "queued tasks (us a task)", lambda: {n: self.queued_tasks(n) for n in (1000, 10_000)}
+        yield (
+            "queued tasks (us a task)",
+            lambda: {f"of {n}": self.queued_tasks(n) for n in (1000, 10_000)},
+        )
 
 
 if __name__ == "__main__":

@@ -14,8 +14,9 @@ import os
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,29 +37,29 @@ class Case(NamedTuple):
     block: tuple
 
     @property
-    def source(self):
+    def source(self) -> Path:
         return Path(__file__).with_name(f"{self.name}.cu")
 
-    def upload(self, asarray):
+    def upload(self, asarray: Callable[[np.ndarray], Any]) -> list[Any]:
         return [asarray(a) if isinstance(a, np.ndarray) else a for a in self.arguments]
 
 
-def whole_numbers(shape, seed):
+def whole_numbers(shape: int | tuple[int, int], seed: int) -> np.ndarray:
     return np.random.default_rng(seed).integers(0, 4, shape).astype(np.float32)
 
 
-def saxpy(n):
+def saxpy(n: int) -> Case:
     x, y = whole_numbers(n, 0), whole_numbers(n, 1)
     return Case("saxpy", n, (np.float32(2), x, y, np.int32(n)), 2, 2 * x + y, (n // 256,), (256,))
 
 
-def matmul(n):
+def matmul(n: int) -> Case:
     a, b = whole_numbers((n, n), 0), whole_numbers((n, n), 1)
     arguments = (a, b, np.zeros_like(a), np.int32(n))
     return Case("matmul", n, arguments, 2, a @ b, (n // TILE,) * 2, (TILE, TILE))
 
 
-def peer(name):
+def peer(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError:
@@ -66,11 +67,11 @@ def peer(name):
         return None
 
 
-def checked_launcher(dev, case):
+def checked_launcher(dev: unigpu.Device, case: Case) -> Callable[[], None]:
     """A function that launches the case, which has run once and given the right result."""
     kernel, arguments = dev.compile(case.source)[case.name], case.upload(dev.asarray)
 
-    def launch():
+    def launch() -> None:
         kernel(*arguments, grid=case.grid, block=case.block)
 
     launch()
@@ -78,7 +79,7 @@ def checked_launcher(dev, case):
     return launch
 
 
-def time_unigpu(spec, case):
+def time_unigpu(spec: str, case: Case) -> float:
     dev = unigpu.device(spec)
     launch, seconds = checked_launcher(dev, case), []
     for _ in range(21):
@@ -89,17 +90,17 @@ def time_unigpu(spec, case):
     return statistics.median(seconds)
 
 
-def time_numba(simulator, case):
+def time_numba(simulator: Any, case: Case) -> float:
     # The simulator gives each thread its indices by replacing the global that is named `cuda`.
     global cuda
     cuda = simulator
 
-    def saxpy(a, x, y, n):
+    def saxpy(a: float, x: np.ndarray, y: np.ndarray, n: int) -> None:
         i = cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x
         if i < n:
             y[i] += a * x[i]
 
-    def matmul(a, b, c, n):
+    def matmul(a: np.ndarray, b: np.ndarray, c: np.ndarray, n: int) -> None:
         a_tile = cuda.shared.array((TILE, TILE), np.float32)
         b_tile = cuda.shared.array((TILE, TILE), np.float32)
         x, y = cuda.threadIdx.x, cuda.threadIdx.y
@@ -123,14 +124,14 @@ def time_numba(simulator, case):
     return seconds
 
 
-def compare_simulators(simulator, case):
+def compare_simulators(simulator: Any, case: Case) -> dict[str, float]:
     seconds = {spec: time_unigpu(spec, case) for spec in ("cpu", "cpu+check")}
     if simulator:
         seconds["Numba's simulator"] = time_numba(simulator, case)
     return seconds
 
 
-def compare_on_gpu(dev, cupy, case):
+def compare_on_gpu(dev: unigpu.Device, cupy: Any, case: Case) -> dict[str, float]:
     """The two take turns on the same stream and the same arrays."""
     ours, theirs = (
         dev.compile(case.source)[case.name],
@@ -157,7 +158,7 @@ def compare_on_gpu(dev, cupy, case):
     return {name: statistics.median(values) for name, values in seconds.items()}
 
 
-def show(case, seconds):
+def show(case: Case, seconds: dict[str, float]) -> dict[str, object]:
     """Each time, and how many times as fast as the last contender it is."""
     print(f"{case.name}, n = {case.size}")
     *_, (last, baseline) = seconds.items()
@@ -166,7 +167,7 @@ def show(case, seconds):
     return {"case": case.name, "size": case.size, "seconds": seconds}
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--json", type=Path, metavar="FILE", help="also save the figures")
     options = parser.parse_args()

@@ -130,7 +130,7 @@ class ReductionOp:
         return self._apply.plan(lhs, rhs, exclusive)
 
     def descriptor(self, device: Device) -> RedOpDesc:
-        """Compiles the operator's twelve kernels for a device, and blocks while it does."""
+        """The twelve kernels for a device. Blocks while it compiles; may raise `CompileError`."""
         if not isinstance(device, Device):
             raise TypeError(f"descriptor takes a Device, not {device!r}")
         return build_descriptor(self._id, self._definition, device)

@@ -23,7 +23,7 @@ def from_dlpack(obj: Any, *, stream: Stream | None = None) -> Array:
     """An `Array` that shares the memory of any DLPack producer, and keeps it alive.
 
     A NumPy array becomes an array of the cpu device. The producer's pending work is ordered before
-    later work on `stream`, without blocking.
+    later work on `stream`, without blocking. Raises `TypeError` for an object with no `__dlpack__`.
     """
     if isinstance(obj, ArrayBase):
         layout_of = obj.ptr, obj.shape, obj.strides, obj.dtype, obj._readonly

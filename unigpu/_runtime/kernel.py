@@ -24,8 +24,11 @@ class Kernel(KernelBase):
 
     `kernel(*args, grid, block, shared_bytes=0, stream=None)` checks each argument against the C++
     signature and queues the launch, which keeps its arrays alive. It blocks only if an argument is
-    a NumPy array, or if the stream is thousands of launches behind.
+    a NumPy array, or if the stream is thousands of launches behind. A refused argument is a
+    `TypeError`, `ValueError` or `OverflowError` that names the parameter, and nothing is queued.
     """
+
+    name: str
 
     def __init__(
         self,
