@@ -201,3 +201,27 @@ def test_includes_may_nest_to_the_limit_and_no_deeper(nvrtc):
         make_program('#include "1.h"', headers=chain(MAX_INCLUDE_DEPTH + 1))
     with pytest.raises(unigpu.CompileError, match="#pragma once"):
         unigpu.compile('#include "a.h"', target=nvrtc, headers={"a.h": '#include "a.h"'})
+
+
+QUOTING = "#define QUOTE(x) #x\n#define NAME(x) QUOTE(x)\n"
+
+
+@pytest.mark.parametrize(
+    ("value", "include"),
+    [('"{}/part.h"', "PART"), ('"../part.h"', "PART"), ("inner/part.h", "NAME(PART)")],
+)
+def test_an_edit_is_seen_in_a_header_that_a_macro_names(cpu, tmp_path, value, include):
+    main = tmp_path / "src" / "main.cu"
+    (main.parent / "inner").mkdir(parents=True)
+    main.write_text(f"{QUOTING}#include {include}")
+    for number in (1, 2):
+        header = main.parent / value.strip('"').format(tmp_path)
+        header.write_text(f"__global__ void k(int* p) {{ *p = {number}; }}")
+        assert value_of(cpu.compile(main, defines={"PART": value.format(tmp_path)})) == number
+
+
+def test_an_absolute_path_that_macros_piece_together_is_refused(tmp_path):
+    (tmp_path / "part.h").write_text("")
+    source = f"{QUOTING}#include NAME(FOLDER/part.h)"
+    with pytest.raises(unigpu.CompileError, match="cache would not see"):
+        unigpu.compile(source, target="cpu", defines={"FOLDER": str(tmp_path)})

@@ -25,6 +25,10 @@ _FILE = r'("[^"\n]{1,4096}"|<[^>\n]{1,4096}>)'
 _INCLUDE = re.compile(rf"(include[ \t(]*){_FILE}")
 _COMPUTED_INCLUDE = re.compile(r"#[ \t]*include[ \t]+\w")
 _FILE_MACRO = re.compile(rf"define[ \t]+\w+[ \t]+{_FILE}")
+_HEADER_NAME = r"[^\s\"<>]{1,4096}\.(?:h|hh|hpp|cuh|inc|inl|cu|hip)"
+# One that is turned into a string later, and one whose path cannot be a header's name.
+_BARE_FILE_MACRO = re.compile(rf"(?m)define[ \t]+\w+[ \t]+({_HEADER_NAME})[ \t]*$")
+_FAR_FILE_MACRO = re.compile(rf'(define[ \t]+\w+[ \t]+)("(?=/|\.\.){_HEADER_NAME}")')
 _BEFORE_INCLUDE = re.compile(r"(?:(?:^|\*/)[ \t]*#[ \t]*|__has_)$")
 
 
@@ -50,6 +54,11 @@ class UserIncludes:
         source_text.require_within_limit(self._nbytes, str(origin or "the text"))
         self._has_computed_include |= bool(_COMPUTED_INCLUDE.search(text))
         self._file_macros += [(spelled, origin) for spelled in _FILE_MACRO.findall(text)]
+        self._file_macros += [(f'"{name}"', origin) for name in _BARE_FILE_MACRO.findall(text)]
+
+        def replace_macro(match: re.Match[str]) -> str:
+            name = self._request(match[2], origin, depth)
+            return f'{match[1]}"{name}"' if name else match[0]
 
         def replace(match: re.Match[str]) -> str:
             before = text[max(match.start() - 256, 0) : match.start()].rpartition("\n")[2]
@@ -58,7 +67,7 @@ class UserIncludes:
             # Always in angle brackets, or the compiler might look in the working directory.
             return f"{match[1]}<{self._request(match[2], origin, depth) or match[2][1:-1]}>"
 
-        return _INCLUDE.sub(replace, text)
+        return _INCLUDE.sub(replace, _FAR_FILE_MACRO.sub(replace_macro, text))
 
     def finish(self) -> dict[str, str]:
         """Every header that the rewritten texts need."""

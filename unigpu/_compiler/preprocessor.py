@@ -6,6 +6,7 @@ is passed over. It does not know the compiler's own macros: see `Preprocessor`.
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -143,6 +144,11 @@ class Preprocessor:
             if not spelled.startswith(("<", '"')):
                 spelled = "".join(self._expand(_TOKEN.findall(rest)))
             header = spelled[1:-1]
+            if header.startswith("/") and os.path.isfile(header):  # noqa: PTH113  It never raises.
+                raise CompileError(
+                    f"macros piece together the include {header}, so the cache would not see that "
+                    "file change. Name it in one string, or pass its folder in include_dirs=."
+                )
             if header in self._headers and header not in self._included_once:
                 if depth > MAX_INCLUDE_DEPTH:
                     file = self._headers[header].partition("\n")[0].removeprefix("#line 1 ")
