@@ -51,8 +51,7 @@ class HipBackend(VendorBackend):
         paths, versions = locate()
         findings.libraries.update(paths)
         findings.versions.update(versions)
-        can_link = hasattr(libraries.load("hiprtc").symbols, "hiprtcLinkCreate")
-        return {"compile", "linking"} if can_link else {"compile"}
+        return {"compile", "linking"}  # A link is one more compile.
 
     def _open(self, api: Api, index: int, capabilities: frozenset[str]) -> Driver:
         return HipDriver(api, index, capabilities)
