@@ -59,6 +59,7 @@ CASES = [
     ("use_after_free", (ints(1),), 1, 1, 0, 0, "out of bounds in global memory"),
     ("misaligned_vector", (np.ones(8, "f4"),) * 2, 1, 1, 0, 0, "misaligned access: .* of 16"),
     ("misaligned_word", (ints(2),), 1, 1, 0, 0, "misaligned access: .* multiple of 4"),
+    ("misaligned_shared", (ints(4),), 1, 1, 0, 0, "misaligned access: .* multiple of 16"),
     ("unwritten_shared", (ints(64),), 2, 32, 1, 16, "read of uninitialised shared memory"),
     ("shared_race", (ints(64), 1), 1, 64, 0, 1, "race in shared memory: this write .* a read"),
     ("shared_race", (ints(64), 63), 1, 64, 0, 1, "race in shared memory: this read .* a write"),
@@ -83,7 +84,7 @@ CASES = [
 def test_planted_bug_is_found(device, planted, compiler, case):
     marker, values, grid, block, at_block, at_thread, message = case
     name = marker.split()[0]
-    if name == "misaligned_vector" and "clang" in compiler:
+    if name in ("misaligned_vector", "misaligned_shared") and "clang" in compiler:
         pytest.skip("Clang does not check the alignment of a struct that is copied whole")
     arguments = [device.asarray(v) if isinstance(v, np.ndarray) else v for v in values]
     planted[name](*arguments, grid=grid, block=block, shared_bytes=128)

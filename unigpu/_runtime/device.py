@@ -35,8 +35,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-LOCK_TABLE_LENGTH = 65536
-
 
 class Device(DeviceBase):
     """One device, from `unigpu.device`. It and all that it makes work from any thread."""
@@ -341,21 +339,6 @@ class Device(DeviceBase):
         turn = next(self._peer_turn) % self._config.d2d_streams
         priority = self._config.d2d_stream_priority
         return self._once(("peer stream", turn), lambda: create_stream(self, priority))
-
-    def _setup_stream(self) -> Stream:
-        """For unigpu's own short work, which must not queue behind the program's."""
-        return self._once("setup stream", lambda: create_stream(self))
-
-    def _lock_table(self) -> Array:
-        """The locks that non-exclusive reductions of large elements share, across all modules."""
-
-        def make() -> Array:
-            table = self._bookkeeping_array(LOCK_TABLE_LENGTH, np.uint32, "device")
-            table.fill(0, stream=self._setup_stream())
-            table.synchronize()
-            return table
-
-        return self._once("lock table", make)
 
     def _once(self, key: object, make: Callable[[], T]) -> T:
         """What `make` returns, made at most once for this device and then kept."""

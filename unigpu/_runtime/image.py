@@ -20,8 +20,10 @@ if TYPE_CHECKING:
     from unigpu._compiler.signature import Parameter
     from unigpu._runtime.array import Array
     from unigpu._runtime.device import Device
+    from unigpu._runtime.stream import Stream
 
 LOCK_TABLE_SYMBOL = "unigpu_lock_table"
+LOCK_TABLE_LENGTH = 65536
 
 
 class LoadedImage:
@@ -73,8 +75,17 @@ class LoadedImage:
         except KeyError:
             return
         # Not on the default stream, which would make loading wait for the program's work.
-        stream = self.device._setup_stream()
-        address = np.array([self.device._lock_table().ptr], np.uint64)
+        stream = self.device._once("setup stream", self.device.create_stream)
+        table = self.device._once("lock table", partial(_make_lock_table, stream))
+        address = np.array([table.ptr], np.uint64)
         with stream._using(pointer, address) as handle:
             self.device._driver.copy(pointer.ptr, address_of(address), address.nbytes, handle)
         stream.synchronize()
+
+
+def _make_lock_table(stream: Stream) -> Array:
+    """The locks that non-exclusive reductions of large elements share, across all modules."""
+    table = stream.device._bookkeeping_array(LOCK_TABLE_LENGTH, np.uint32, "device")
+    table.fill(0, stream=stream)
+    table.synchronize()
+    return table

@@ -48,7 +48,11 @@ _INSTRUMENT_CLANG = (
 _CHECK = "-O1 -fsanitize=alignment,bounds,shift-exponent -fno-builtin-memcpy -fno-builtin-memset"
 # An access must not be moved to where the source does not make it. A copy of a struct that is
 # passed or returned by value is seen only if the call is inlined.
-_CHECK_GCC = "-fno-tree-loop-im -fno-tree-loop-optimize -fno-ssa-phiopt -finline-functions"
+_CHECK_GCC = (
+    "-fno-tree-loop-im -fno-tree-loop-optimize -fno-ssa-phiopt -finline-functions "
+    # Shared variables keep the order of their declarations, and so NVIDIA's alignment.
+    "-fno-toplevel-reorder"
+)
 # Calls that were merged would lose their lines.
 _CHECK_CLANG = (
     "-fno-sanitize=local-bounds -mllvm -simplifycfg-sink-common=false "

@@ -39,7 +39,8 @@ def make_loadable(
     """Links the object file at `path`, beside it. Returns the image and the linker's log."""
     library = path.with_name("image.so")
     inputs = [str(path)]
-    path.write_bytes(code.with_shared_layout(_SHARED_MARGIN_BYTES if variant.check else 0))
+    margin_bytes = _SHARED_MARGIN_BYTES if variant.check else 0
+    path.write_bytes(code.with_shared_layout(margin_bytes, is_dense=variant.check))
     if (names := code.dynamic_shared_names()) or variant.check:
         aliases = path.with_name("shared.s")
         aliases.write_text(_dynamic_shared_assembly(names), encoding="utf-8")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from typing import NamedTuple
 
@@ -37,6 +38,14 @@ def is_private(symbol: Symbol) -> bool:
     return symbol.name.partition(".")[0] in _INDEX_VARIABLES or symbol.name.startswith(
         _PRIVATE_PREFIXES
     )
+
+
+def _function_of(local: str) -> str:
+    """The mangled name of a function's variable, without the variable's own part."""
+    for match in re.finditer(r"E([0-9]+)", local):
+        if re.fullmatch(r"(_+[0-9]+_?)?", local[match.end() + int(match[1]) :]):
+            return local[: match.start()]
+    return local
 
 
 class ObjectFile:
@@ -107,19 +116,24 @@ class ObjectFile:
             and (symbol.name in asked_for or self._is_variable(symbol))
         }
 
-    def with_shared_layout(self, margin_bytes: int) -> bytes:
-        """The file with each shared variable aligned for any vector, and followed by a margin.
+    def with_shared_layout(self, margin_bytes: int, *, is_dense: bool) -> bytes:
+        """The file with unused bytes after each shared variable, and each aligned for a `float4`.
 
-        Kernels read arrays of floats as `float4`, and a GPU's compiler then aligns the array.
+        NVIDIA lays a function's variables out one after another, so only the first is sure to be
+        aligned. `is_dense` leaves the others as misaligned as they would be there.
         """
         data = bytearray(self._elf.image)
         (table,) = struct.unpack_from("<Q", data, 40)
+        previous = None
         for index, section in enumerate(self._elf.sections):
             if section.name.startswith(".tbss"):
                 header = table + 64 * index
-                (alignment,) = struct.unpack_from("<Q", data, header + 48)
                 struct.pack_into("<Q", data, header + 32, section.size + margin_bytes)
-                struct.pack_into("<Q", data, header + 48, max(alignment, _VECTOR_ALIGNMENT))
+                function = section.name.startswith(".tbss._ZZ") and _function_of(section.name)
+                if not (is_dense and function and function == previous):
+                    (alignment,) = struct.unpack_from("<Q", data, header + 48)
+                    struct.pack_into("<Q", data, header + 48, max(alignment, _VECTOR_ALIGNMENT))
+                previous = function
         return bytes(data)
 
     def _is_variable(self, symbol: Symbol) -> bool:

@@ -165,3 +165,11 @@ __global__ void two_values_in_global(int* out) {
 __global__ void lanes_up_to_mine(int* out) {
   out[threadIdx.x] = (1u << (threadIdx.x + 1)) - 1;  // lanes_up_to_mine
 }
+
+__global__ void misaligned_shared(int* out) {
+  __shared__ int count;
+  __shared__ int tile[16];
+  count = 1;
+  *reinterpret_cast<int4*>(tile) = *reinterpret_cast<int4*>(out);  // misaligned_shared
+  out[0] = count + tile[1];
+}

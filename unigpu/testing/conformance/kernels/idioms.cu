@@ -14,19 +14,17 @@ __global__ void lax_language(const int* in, int* out) {
   store_and_return_nothing(out + linux, add(narrowed.x) + __builtin_nontemporal_load(in));
 }
 
-// Neither array is declared with the alignment of an int4.
+// Neither array is declared with the alignment of an int4. The first in shared memory has it.
 __global__ void vectors_over_arrays(const int* in, int* out) {
-  __shared__ char before[3];
   __shared__ int tile[4 * 64];
-  __shared__ char after[5];
+  __shared__ int flag;
   int local[4];
   *reinterpret_cast<int4*>(local) = reinterpret_cast<const int4*>(in)[threadIdx.x];
   reinterpret_cast<int4*>(tile)[threadIdx.x] = *reinterpret_cast<int4*>(local);
   // Many threads store one value.
-  before[threadIdx.x % 3] = 1;
-  after[threadIdx.x % 5] = 2;
+  flag = 3;
   __syncthreads();
-  out[threadIdx.x] = tile[threadIdx.x] + before[in[0] % 3] + after[in[0] % 5];
+  out[threadIdx.x] = tile[threadIdx.x] + flag;
 }
 
 __global__ void partitions(const int* in, int* out) {
