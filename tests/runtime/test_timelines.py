@@ -1,6 +1,7 @@
 """What the record of queued work costs, and what it reports."""
 
 import weakref
+from concurrent import futures
 
 import numpy as np
 import pytest
@@ -68,6 +69,24 @@ def test_a_fault_that_housekeeping_meets_is_kept_for_the_next_wait(toy):
     with pytest.raises(unigpu.KernelError, match="planted"):
         array.synchronize()
     toy.synchronize()
+
+
+def test_a_wait_cannot_slip_past_a_fault_that_another_threads_housekeeping_has_taken(toy):
+    stream, driver = toy.create_stream(), toy._driver
+    toy.zeros(4, np.int32, stream=stream)
+    event, waits = stream.record(), []
+
+    def fault_while_another_thread_waits(handle):
+        del driver.event_done
+        waits.append(threads.submit(event.synchronize))
+        futures.wait(waits, timeout=0.05)  # Time for a wrong wait to return.
+        raise unigpu.KernelError("planted")
+
+    with futures.ThreadPoolExecutor(1) as threads:
+        driver.event_done = fault_while_another_thread_waits
+        stream._timeline.poll()
+    assert isinstance(waits[0].exception(), unigpu.KernelError)
+    stream.synchronize()
 
 
 WAITS = [

@@ -49,6 +49,14 @@ def test_zc_ib_size_caps_the_staging_that_several_threads_share(monkeypatch, cap
         assert (staging_bytes, movers) == (0, set())
 
 
+@pytest.mark.parametrize(("cores", "mebibytes"), [(2, 41), (16, 17), (4, 41)])
+def test_staging_is_exact_with_whole_halved_and_quartered_chunks(monkeypatch, cores, mebibytes):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cores)))
+    device, host = configured(), np.arange(mebibytes * MIB // 4 + 3, dtype=np.int32)
+    assert np.array_equal(device.asarray(host).to_numpy(), host)
+    device.trim()
+
+
 def test_copies_between_devices_take_the_d2d_streams_in_turn(monkeypatch):
     device, host = configured(d2d_streams=3, d2d_stream_priority=-2), pattern(100, np.int32)
     source, target = unigpu.device("cpu").asarray(host), device.empty(100, np.int32)

@@ -19,6 +19,7 @@ from unigpu import _log
 from unigpu._runtime import pinning
 from unigpu._runtime.host_memory import address_of
 from unigpu._runtime.pool import Pool
+from unigpu._runtime.waiting import wait_until
 from unigpu.backend.errors import OutOfMemoryError
 
 if TYPE_CHECKING:
@@ -36,9 +37,11 @@ if TYPE_CHECKING:
     """Starts a copy, given its target, origin and size, and returns the wait for it."""
 
 SMALLEST_STAGED_BYTES = 16 << 20
-CHUNK_BYTES = 4 << 20
+CHUNK_BYTES = 8 << 20
 CHUNKS_PER_THREAD = 2
-MOST_THREADS = 8
+MOST_THREADS = 12
+# Below this, the calling thread's work for each piece costs more than further helpers gain.
+_SMALLEST_PIECE_BYTES = 2 << 20
 _SMALLEST_CHUNK_BYTES = 256 << 10
 # A driver may block while it copies ordinary memory, and Ctrl-C must get through in between.
 _DIRECT_STEP_BYTES = 64 << 20
@@ -79,17 +82,24 @@ class _Stager:
         limit = device._config.zc_ib_size
         self.threads = min(MOST_THREADS, len(os.sched_getaffinity(0)))
         self.helpers = ThreadPoolExecutor(self.threads, "unigpu-staging")
-        self._ring_length = CHUNKS_PER_THREAD * max(self.threads, 2)
-        fitting = max(limit // self._ring_length // 4096 * 4096, _SMALLEST_CHUNK_BYTES)
+        self.ring_length = CHUNKS_PER_THREAD * max(self.threads, 2)
+        fitting = max(limit // self.ring_length // 4096 * 4096, _SMALLEST_CHUNK_BYTES)
         self.chunk_bytes = min(CHUNK_BYTES, fitting)
         self._allowance = threading.Semaphore(limit // self.chunk_bytes)
         self._pool = Pool(device, "pinned", {}, limit, "-ll:ib_zsize", self.chunk_bytes)
         device._pools["staging"] = self._pool
 
+    def piece_bytes(self, nbytes: int) -> int:
+        """A copy too short to fill the ring cuts its chunks up, so that more helpers have work."""
+        step = self.chunk_bytes
+        while step >= 2 * _SMALLEST_PIECE_BYTES and nbytes < step * self.ring_length:
+            step //= 2
+        return step
+
     @contextlib.contextmanager
     def chunks(self, nbytes: int) -> Iterator[list[Lease]]:
         """As many as are useful and to be had. It never waits for another transfer to end."""
-        wanted = min(self._ring_length, -(-nbytes // self.chunk_bytes))
+        wanted = -(-min(nbytes, self.ring_length * self.piece_bytes(nbytes)) // self.chunk_bytes)
         granted = sum(self._allowance.acquire(blocking=False) for _ in range(wanted))
         taken: list[Lease] = []
         try:
@@ -125,10 +135,12 @@ class _Ring:
         self._stream.synchronize()
 
     def _circulate(self, fill: Stage, drain: Stage, target: int, origin: int, nbytes: int) -> None:
-        step, length = self._stager.chunk_bytes, len(self._chunks)
+        step = self._stager.piece_bytes(nbytes)
         pieces = [(offset, min(step, nbytes - offset)) for offset in range(0, nbytes, step)]
-        addresses = [chunk.resource.address for chunk in self._chunks]
-        waits: list[Wait] = [bool] * length  # For what each chunk is busy with.
+        offsets = range(0, self._stager.chunk_bytes, step)
+        addresses = [chunk.resource.address + at for chunk in self._chunks for at in offsets]
+        length = len(addresses)
+        waits: list[Wait] = [bool] * length  # For what each slot is busy with.
         lag = length // 2
         for turn in range(len(pieces) + lag):
             if turn < len(pieces):
@@ -154,5 +166,7 @@ class _Ring:
         return copy.result
 
     def _copy_on_device(self, target: int, origin: int, nbytes: int) -> Wait:
-        self._stream._device._driver.copy(target, origin, nbytes, self._handle)
-        return self._stream.record().synchronize
+        driver = self._stream._device._driver
+        driver.copy(target, origin, nbytes, self._handle)
+        marker = self._stream._timeline.mark()  # The wait that ends `move` does the bookkeeping.
+        return lambda: wait_until(lambda: driver.event_done(marker.handle))

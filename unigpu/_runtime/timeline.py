@@ -13,7 +13,8 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from unigpu._runtime.native import TimelineBase
@@ -129,18 +130,28 @@ class Timeline(TimelineBase):
 
         This is housekeeping: it orders nothing, and leaves errors for the program's next wait.
         """
+        is_done = partial(self._keeping_fault, self._driver.event_done)
         try:
             if self.dropped or deadline:
-                self.covering(self.issued)
+                self._keeping_fault(self.covering, self.issued)
             while (marker := self._oldest_marker()) is not None:
                 if deadline:
-                    wait_until(lambda: self._driver.event_done(marker.handle), deadline)
+                    wait_until(lambda: is_done(marker.handle), deadline)
                     deadline = 0.0
-                if not self._driver.event_done(marker.handle):
+                if not is_done(marker.handle):
                     break
                 self.advance(marker.ticket, marker)
-        except KernelError as error:
-            self.keep_fault(error)
+        except KernelError as kept:
+            kept.__traceback__ = None  # Its frames would keep the caller's arrays alive.
+
+    def _keeping_fault(self, call: Callable[[int], object], argument: int) -> object:
+        """The driver reports a fault once, so it is kept before another thread can advance."""
+        with self._lock:
+            try:
+                return call(argument)
+            except KernelError as error:
+                self.keep_fault(error)
+                raise
 
     def drain(self, deadline: float) -> None:
         """Housekeeping's wait for all that is queued."""

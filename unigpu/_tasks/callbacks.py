@@ -22,7 +22,8 @@ class Callbacks:
 
     def expect(self) -> None:
         """Starts the thread, which then stays for as long as any task is incomplete."""
-        self.crew.hire_first()
+        if not self.crew.threads:
+            self.crew.hire()
 
     def add(self, task: Task[Any], callbacks: Iterable[Callback]) -> None:
         for callback in callbacks:

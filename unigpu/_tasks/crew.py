@@ -20,6 +20,7 @@ class Crew:
         self, is_needed: Callable[[bool], bool], job: Callable[[], None], name: str
     ) -> None:
         self.threads: set[threading.Thread] = set()
+        self._hired: list[threading.Thread] = []
         self._is_needed, self._job, self._name = is_needed, job, f"unigpu-task-{name}"
         self._sleepers: list[threading.Condition] = []
 
@@ -28,14 +29,15 @@ class Crew:
         """How many sleep and have not been woken."""
         return len(self._sleepers)
 
+    def alive(self) -> list[threading.Thread]:
+        """Unlike `threads`, this includes those that have left the job and are about to end."""
+        return [thread for thread in self._hired if thread.is_alive()]
+
     def hire(self) -> None:
         thread = threading.Thread(target=self._report_for_work, name=self._name, daemon=True)
         thread.start()
+        self._hired = [*self.alive(), thread]
         self.threads.add(thread)
-
-    def hire_first(self) -> None:
-        if not self.threads:
-            self.hire()
 
     def _report_for_work(self) -> None:
         with graph_lock:

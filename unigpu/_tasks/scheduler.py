@@ -72,7 +72,8 @@ class Scheduler:
                 if self._closed:
                     raise RuntimeError("cannot submit a task after the executor's shutdown")
                 for crew in (self._workers, self._poller, self._device_waiter):
-                    crew.hire_first()  # Here, so that a failure to start one reaches the caller.
+                    if not crew.threads:
+                        crew.hire()  # Here, so that a failure to start one reaches the caller.
                 self._incomplete[task] = None
                 self.unrun += 1
                 for earlier in after:
@@ -119,7 +120,7 @@ class Scheduler:
 
     def shut_down(self, *, wait: bool, cancel: bool) -> None:
         with graph_lock:
-            threads = [thread for crew in self._crews for thread in crew.threads]
+            threads = self._living_threads()
             if wait and threading.current_thread() in threads:
                 raise RuntimeError(
                     "an executor's own task or callback cannot wait for its shutdown: "
@@ -134,9 +135,11 @@ class Scheduler:
         while wait and threads:
             threads[0].join(0.02)  # A signal that lands on another thread would not end a join.
             with graph_lock:
-                hired = [thread for crew in self._crews for thread in crew.threads]
-            threads = [thread for thread in {*threads, *hired} if thread.is_alive()]
+                threads = self._living_threads()
         self._close_lanes_if_done()
+
+    def _living_threads(self) -> list[threading.Thread]:
+        return [thread for crew in self._crews for thread in crew.alive()]
 
     def _is_needed(self, idle: bool) -> bool:
         """Whether a thread with nothing to do must stay."""

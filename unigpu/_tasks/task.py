@@ -165,8 +165,9 @@ class Task(Future[T]):
     def _tell_dependants(self) -> list[Task[Any]]:
         dependants, end = self._dependants or [], self._end
         self._dependants = self._end = None
-        self._scheduler.callbacks.add(self, self._callbacks)
-        self._callbacks = []
+        if self._callbacks:
+            self._scheduler.callbacks.add(self, self._callbacks)
+            self._callbacks = []
         self._scheduler.forget(self)
         decided = []
         for dependant in dependants:

@@ -83,7 +83,9 @@ cdef class NumpyAllocator:
 # NumPy may call these without the GIL, and while an exception is on its way up.
 
 cdef void* numpy_reallocate(void* context, void* old, size_t nbytes) noexcept with gil:
-    cdef PyObject *kind, *value, *traceback
+    cdef PyObject* kind
+    cdef PyObject* value
+    cdef PyObject* traceback
     PyErr_Fetch(&kind, &value, &traceback)
     cdef void* new = (<NumpyAllocator>context).move(old, nbytes)
     PyErr_Restore(kind, value, traceback)
@@ -104,7 +106,9 @@ cdef void* numpy_allocate_zeroed(void* context, size_t count, size_t itemsize) n
 
 
 cdef void numpy_release(void* context, void* address, size_t unreliable_size) noexcept with gil:
-    cdef PyObject *kind, *value, *traceback
+    cdef PyObject* kind
+    cdef PyObject* value
+    cdef PyObject* traceback
     PyErr_Fetch(&kind, &value, &traceback)
     (<NumpyAllocator>context).give_back(address)
     PyErr_Restore(kind, value, traceback)
