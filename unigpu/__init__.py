@@ -1,6 +1,7 @@
 """One CUDA or HIP C++ kernel, with the same answer on NVIDIA, on AMD and with no GPU."""
 
 import importlib as _importlib
+import threading as _threading
 import typing as _typing
 
 from unigpu import _reduction  # noqa: F401 (it installs the engine that copies between layouts)
@@ -92,11 +93,15 @@ if _typing.TYPE_CHECKING:
     from unigpu.backend.registry import probe as probe
 else:
     __all__ = list(_HOMES)
+    # Threads that import NumPy at once, by different routes, can find it half made.
+    _importing = _threading.RLock()
 
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module 'unigpu' has no attribute {name!r}")
-        value = globals()[name] = getattr(_importlib.import_module(f"unigpu.{_HOMES[name]}"), name)
+        with _importing:
+            home = _importlib.import_module(f"unigpu.{_HOMES[name]}")
+        value = globals()[name] = getattr(home, name)
         return value
 
     def __dir__():

@@ -88,9 +88,10 @@ def test_type_checkers_see_the_same_names():
 
 def test_threads_may_all_be_first_to_use_a_name(project):
     source = """
-        import threading, unigpu
+        import sys, threading, unigpu
         from concurrent.futures import ThreadPoolExecutor
 
+        sys.setswitchinterval(1e-5)
         start = threading.Barrier(len(unigpu.__all__))
         with ThreadPoolExecutor(start.parties) as pool:
             found = pool.map(lambda name: (start.wait(), getattr(unigpu, name))[1], unigpu.__all__)
