@@ -136,6 +136,13 @@ def test_alignas_may_follow_shared_as_in_cuda(unigpu_device):
     assert (second % 64, third % 32, second == third) == (0, 0, False)
 
 
+@pytest.mark.parametrize("header", ["iostream", "unistd.h"])
+def test_no_header_of_the_system_is_read(header):
+    """It would be no part of the cache's key."""
+    with pytest.raises(unigpu.CompileError, match=f"'{header}' file not found"):
+        unigpu.compile(f"#include <{header}>", target="hip:gfx90a")
+
+
 def test_fast_math_changes_the_code():
     source = "__global__ void k(float* p) { p[0] = p[1] / p[2]; }"
     exact, fast = (

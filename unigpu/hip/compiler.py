@@ -59,7 +59,7 @@ class HipCompiler:
         headers = {name: text or "\n" for name, text in request.headers.items()}
         # The portability header declares the device API, in a fraction of the time that AMD's
         # built-in header takes and alike on every release.
-        options = ["-nogpuinc", "-D__HIPCC_RTC__"]
+        options = ["-nogpuinc", "-nostdlibinc", "-nostdinc++", "-D__HIPCC_RTC__"]
         if _can_omit_builtin_header():
             options.append(_NO_BUILTIN_HEADER)
         else:
