@@ -18,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -55,7 +56,7 @@ print(y.get().sum())
 IMPORT = """
 import time, numpy
 start = time.perf_counter()
-import unigpu
+{}
 print((time.perf_counter() - start) * 1000)
 """
 
@@ -283,7 +284,25 @@ class Bench:
         return {"host": host, "device": device, "device in all": marks[1][1]}
 
     def import_time(self) -> Figures:
-        return {"unigpu": statistics.median(float(python(IMPORT)) for _ in range(5))}
+        """Public names load on first use, so the second figure has what a launch needs."""
+        statements = {"unigpu": "import unigpu", "with `device`": "from unigpu import device"}
+        return {
+            name: statistics.median(float(python(IMPORT.format(statement))) for _ in range(5))
+            for name, statement in statements.items()
+        }
+
+    def source_size(self) -> Figures:
+        """Seconds to compile a file that no cache has seen."""
+
+        def seconds(count: int) -> float:
+            kernel = "__global__ void k{0}(float* x) {{ x[threadIdx.x] *= {0}; }}\n"
+            source = f"// {uuid.uuid4()}\n" + "".join(map(kernel.format, range(count)))
+            start = time.perf_counter()
+            self.dev.compile(source)
+            return time.perf_counter() - start
+
+        seconds(1)  # Loads the compiler.
+        return {f"{count} kernels": seconds(count) for count in (50, 500)}
 
     def first_result(self) -> Figures:
         times = {name: [] for name in FIRST_RESULT if name == "unigpu" or self.cupy}
@@ -306,6 +325,7 @@ class Bench:
         yield "10^6 launches and allocations (MiB grown)", self.million
         yield "Ctrl-C during a wait (ms)", self.interrupt
         yield "10 x as many objects (x the time)", self.scaling
+        yield "compile a file (s)", self.source_size
         yield "import, after numpy (ms)", self.import_time
         yield "small y += x (us)", self.small_apply
         yield "process start to first result (ms)", self.first_result

@@ -24,7 +24,8 @@ def measure(bin_count: int, ordered: bool, name: str, dtype: str, *, peers: bool
     values = random((UPDATES,), dtype)
     bins = values.new_zeros(bin_count)
     ours, cupys = shared(bins, index, values)
-    user = unigpu.ReductionOp(f"user_{name}", lhs=dtype, identity=0, apply=CODE[name])
+    code = CODE[name]
+    user = unigpu.ReductionOp(f"user_{name}", lhs=dtype, identity=0, apply=code, fold=code)
     runs: dict[str, Run] = {
         "unigpu": partial(unigpu.reduction(name, dtype).scatter, *ours),
         "user's": partial(user.scatter, *ours),

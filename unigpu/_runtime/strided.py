@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from unigpu.backend.errors import UnsupportedError
-
 if TYPE_CHECKING:
     from unigpu._runtime.array import Array
     from unigpu._runtime.stream import Stream
@@ -24,5 +22,5 @@ def install_engine(copy: Engine) -> None:
 
 def copy(destination: Array, source: Array, stream: Stream) -> None:
     if _engine is None:
-        raise UnsupportedError("a strided copy needs unigpu._reduction, which was not imported")
+        raise RuntimeError("a strided copy needs unigpu._reduction, which was not imported")
     _engine(destination, source, stream)
