@@ -24,6 +24,7 @@ def test_a_built_in_is_one_object_with_a_name_and_an_identity():
     ("arguments", "rhs", "error", "message"),
     [
         (("mean", "f4"), None, ValueError, "'mean'; try sum"),
+        ((np.add, "f4"), None, TypeError, "named by a str"),
         (("xor", "f4"), None, TypeError, "no meaning for float32"),
         (("diff", bool), None, TypeError, "no meaning for bool"),
         (("sum", "i4"), "f4", TypeError, "cannot be stored in int32"),
@@ -50,6 +51,16 @@ def test_a_meaningless_built_in_is_refused(arguments, rhs, error, message):
         ({"lhs": "f4", "identity": None}, TypeError, "identity must be a value"),
         ({"lhs": "f4,f4", "identity": (1, 2, 3)}, TypeError, "no value of"),
         ({"lhs": [("a b", "f4")]}, TypeError, "field name 'a b'"),
+        ({"lhs": [("lat", "f4"), ("long", "f4")]}, TypeError, "'long' .* keyword"),
+        ({"lhs": "f4,i4", "identity": (0, 0.5)}, TypeError, "identity.f1 must be an integer"),
+        ({"lhs": [("v", "u1", 2)], "identity": (np.array([0, 256]),)}, OverflowError, "v is 256"),
+        ({"lhs": "f4,f4", "identity": (None, 0)}, TypeError, "identity.f0 must be a value"),
+        (
+            {"lhs": "f4,f4", "identity": np.zeros((), [("f1", "f4"), ("f0", "f4")])},
+            TypeError,
+            "identity has the fields",
+        ),
+        ({"data": {1: 2}}, TypeError, "the name 1 in data"),
         ({"lhs": ("f4", 3)}, TypeError, "make it a field"),
         ({"data": {"table": np.zeros(1000)}}, ValueError, "8000 bytes; the limit is 2048"),
         ({"data": {"label": "text"}}, TypeError, "do not support dtype"),
@@ -66,6 +77,62 @@ def test_an_operator_can_be_sent_to_another_process():
     values = device.zeros(3, np.int32)
     pickle.loads(pickle.dumps(op)).apply(values, 0)
     assert values.to_numpy().tolist() == [7, 7, 7]
+
+
+def test_a_pickle_holds_only_the_public_call_as_it_was_made():
+    built_in = unigpu.reduction("sum", "f8", rhs="f4")
+    assert pickle.loads(pickle.dumps(built_in)) is built_in
+    table = np.int32([2, 3])
+    op = unigpu.ReductionOp("kept", **VALID, data={"table": table})
+    table[:] = 0
+    assert b"#include" not in pickle.dumps(op)
+    assert pickle.loads(pickle.dumps(op))._source() == op._source()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "apply", "folds_first"),
+    [
+        ("f4", "lhs += rhs;", True),
+        ("i4", "lhs *= rhs", True),
+        ("f4,u4", "lhs.f0 = fminf(lhs.f0, rhs.f0);\n lhs.f1 |= rhs.f1;", True),
+        ("f4", "lhs *= rhs;", False),
+        ("f4", "lhs -= rhs;", False),
+        ("f4", "lhs += 1;", False),
+        ("f4", "lhs += rhs; lhs += rhs;", False),
+        ("f4,f4", "lhs.f0 += rhs.f1;", False),
+        ("f4,i4", "if (rhs.f0 > lhs.f0) lhs = rhs;", False),  # A NaN would hide later values.
+    ],
+)
+def test_only_a_plain_apply_is_taken_for_a_fold_unasked(dtype, apply, folds_first):
+    arguments = {"lhs": dtype, "identity": 0, "apply": apply}
+    assert bool(unigpu.ReductionOp("op", **arguments)._definition.prefolded) == folds_first
+    assert unigpu.ReductionOp("op", **arguments, fold=apply)._definition.prefolded
+
+
+def test_a_preamble_includes_headers_where_it_says():
+    preamble = "#if 0\n#include <absent.h>\n#else\n#include <cstdint>\n#endif\n"
+    op = unigpu.ReductionOp("includes", **VALID, preamble=preamble + "std::int8_t x = missing;")
+    with pytest.raises(unigpu.CompileError, match=r"includes\.preamble:6:.*missing") as caught:
+        unigpu.compile("", target="cpu", reductions=[op])
+    assert str(caught.value).count("error") == 1
+
+
+def test_an_empty_reduce_fills_the_output_of_another_device():
+    out = unigpu.device("cpu+warp64").empty(2, np.float32, kind="pinned")
+    unigpu.reduction("prod", "f4").reduce(unigpu.device("cpu").empty((0, 2), "f4"), 0, out=out)
+    assert out.to_numpy().tolist() == [1, 1]
+
+
+def test_host_values_are_not_changed_on_the_way_in():
+    device = unigpu.device("cpu")
+    for values in ([np.int64(-3)], [np.array([300])]):
+        with pytest.raises(OverflowError, match="out of"):
+            device.zeros((1, 1), np.uint8).copy_from(values)
+    records = np.ma.array(np.ones(2, "f4,f4"))
+    assert device.asarray(records).to_numpy().tolist() == [(1, 1)] * 2
+    records.mask[1] = (False, True)
+    with pytest.raises(TypeError, match="lose its mask"):
+        device.asarray(records)
 
 
 def test_operators_that_differ_in_their_data_keep_their_own():

@@ -50,7 +50,7 @@ def test_more_than_2_to_the_32_bytes(unigpu_device):
 def test_large_elements(unigpu_device, length):
     dtype = np.dtype([("values", "i8", (length,))])
     code = f"for (int i = 0; i < {length}; ++i) lhs.values[i] += rhs.values[i];"
-    op = unigpu.ReductionOp("vectors", lhs=dtype, identity=(0,), apply=code)
+    op = unigpu.ReductionOp("vectors", lhs=dtype, identity=(0,), apply=code, fold=code)
     left = Operand(unigpu_device, (19, 21), dtype)
     right = Operand(unigpu_device, (21, 19), dtype, lambda a: a.T, seed=1)
     op.apply(left.array, right.array)

@@ -22,6 +22,15 @@ _SCALARS = {
     "complex128": f"::{NAMESPACE}::Complex<double>",
 }
 _INCLUDES = {"float16": "cuda_fp16.h", "bfloat16": "cuda_bf16.h"}
+_KEYWORDS = """
+    alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t
+    class compl const const_cast constexpr continue decltype default delete do double dynamic_cast
+    else enum explicit export extern false float for friend goto if inline int long mutable
+    namespace new noexcept not not_eq nullptr operator or or_eq private protected public register
+    reinterpret_cast return short signed sizeof static static_assert static_cast struct switch
+    template this thread_local throw true try typedef typeid typename union unsigned using virtual
+    void volatile wchar_t while xor xor_eq
+"""
 
 
 def is_short_float(dtype: DType) -> bool:
@@ -138,6 +147,11 @@ class Structs:
         for name, field, offset in _fields(dtype):
             if not is_identifier(name):
                 raise TypeError(f"the field name {name!r} of {dtype} is not a C++ identifier")
+            if name in _KEYWORDS.split():
+                raise TypeError(
+                    f"the field name {name!r} of {dtype} is a C++ keyword; give the field another "
+                    "name, in a view of the array if need be"
+                )
             if offset < end:
                 raise TypeError(f"the field {name!r} of {dtype} overlaps the one before it")
             if packed and offset > end:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import string
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -20,13 +19,12 @@ from unigpu._reduction.cpp_types import (
     includes_for,
     is_identifier,
 )
+from unigpu._reduction.statements import including_outside, is_plainly_a_fold
 from unigpu._reduction.values import as_element
 from unigpu._runtime.layout import as_dtype
 
 # Data travels among a kernel's parameters, which may take 4 KiB in all.
 MAX_DATA_BYTES = 2048
-
-_INCLUDE_LINE = re.compile(r"^[ \t]*#[ \t]*include\b.*$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -68,6 +66,9 @@ def element_dtype(role: str, dtype: DTypeLike) -> DType:
 def _data_record(data: Mapping[str, object]) -> NDArray[Any]:
     if not isinstance(data, Mapping):
         raise TypeError(f"data must map names to NumPy values, not be a {type(data).__name__}")
+    for name in data:
+        if not is_identifier(name):
+            raise TypeError(f"the name {name!r} in data is not a C++ identifier")
     values = {name: np.asarray(value) for name, value in data.items()}
     fields = [(name, value.dtype, value.shape) for name, value in values.items()]
     record = np.zeros((), np.dtype(fields, align=True))
@@ -95,10 +96,10 @@ def define_user_operator(
     right = left if rhs is None else element_dtype("rhs", rhs)
     if fold is None and left != right:
         raise TypeError(f"{name}: lhs is {left} and rhs is {right}, so fold= must be given too")
-    # Only a fold that is the apply is known to leave scatter's result unchanged. One that was left
-    # out and reads data is more likely a scaled apply than a fold.
+    # Only a fold that is the apply is known to leave scatter's result unchanged. Whoever left it
+    # out may never have thought of folding.
     folds_exactly = left == right and (
-        fold == apply or (fold is None and not re.search(r"\bdata\b", str(apply)))
+        is_plainly_a_fold(str(apply), left) if fold is None else fold == apply
     )
     fold = apply if fold is None else fold
     for role, text in (("apply", apply), ("fold", fold), ("preamble", preamble)):
@@ -117,11 +118,8 @@ def define_user_operator(
     template = (KERNEL_FOLDER / "user_operator.h.in").read_text(encoding="utf-8")
     source = string.Template(template).substitute(
         types,
-        # The preamble lives in the operator's namespace, where a header must not be read.
-        includes="\n".join(
-            includes_for(left, right, *data_dtypes) + _INCLUDE_LINE.findall(preamble)
-        ),
-        preamble=_INCLUDE_LINE.sub("", preamble),
+        includes="\n".join(includes_for(left, right, *data_dtypes)),
+        preamble=including_outside(scope, preamble),
         scope=scope,
         structs="\n".join(structs.definitions),
         name=name,

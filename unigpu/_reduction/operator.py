@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from unigpu._reduction.builtin import define_built_in
@@ -48,21 +50,25 @@ class ReductionOp:
         data: Mapping[str, object] | None = None,
         preamble: str = "",
     ) -> None:
-        self._adopt(
-            define_user_operator(
-                name,
-                lhs=lhs,
-                rhs=rhs,
-                identity=identity,
-                apply=apply,
-                fold=fold,
-                data=data,
-                preamble=preamble,
-            )
+        code: dict[str, Any] = {"apply": apply, "fold": fold, "preamble": preamble}
+        definition = define_user_operator(
+            name, lhs=lhs, rhs=rhs, identity=identity, data=data, **code
         )
+        remake = functools.partial(
+            ReductionOp,
+            name,
+            lhs=definition.apply.lhs,
+            rhs=definition.apply.rhs,
+            identity=definition.identity,
+            data={key: np.array(value) for key, value in (data or {}).items()},
+            **code,
+        )
+        self._adopt(definition, remake)
 
-    def _adopt(self, definition: Definition) -> None:
+    def _adopt(self, definition: Definition, remake: Callable[[], ReductionOp]) -> None:
+        """`remake` is the public call, so that a pickle holds nothing of this version's C++."""
         self._definition = definition
+        self._remake = remake
         self._apply = Updater(f"{definition.name}.apply", ("lhs", "rhs"), definition.apply)
         self._fold = Updater(f"{definition.name}.fold", ("rhs1", "rhs2"), definition.fold)
         self._reducer = Reducer(definition)
@@ -145,13 +151,7 @@ class ReductionOp:
         return f"<unigpu.ReductionOp {self.name}: {self.lhs} from {self.rhs}>"
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _from_definition, (self._definition,)
-
-
-def _from_definition(definition: Definition) -> ReductionOp:
-    op = ReductionOp.__new__(ReductionOp)
-    op._adopt(definition)
-    return op
+        return self._remake, ()
 
 
 def reduction(name: str, dtype: DTypeLike, *, rhs: DTypeLike | None = None) -> ReductionOp:
@@ -159,10 +159,14 @@ def reduction(name: str, dtype: DTypeLike, *, rhs: DTypeLike | None = None) -> R
 
     Raises `ValueError` for an unknown name, and `TypeError` for dtypes that it cannot combine.
     """
+    if not isinstance(name, str):
+        raise TypeError(f'a built-in reduction is named by a str, such as "sum", not {name!r}')
     left = element_dtype("dtype", dtype)
     key = (name, left, left if rhs is None else element_dtype("rhs", rhs))
     if key not in _built_in:
-        _built_in.setdefault(key, _from_definition(define_built_in(*key)))
+        op = ReductionOp.__new__(ReductionOp)
+        op._adopt(define_built_in(*key), functools.partial(reduction, name, left, rhs=key[2]))
+        _built_in.setdefault(key, op)
     return _built_in[key]
 
 

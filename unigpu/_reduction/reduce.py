@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -42,7 +41,10 @@ class _Launches:
 def _axes(axis: int | Sequence[int] | None, ndim: int) -> frozenset[int]:
     if axis is None:
         return frozenset(range(ndim))
-    given = [operator.index(a) for a in (axis if isinstance(axis, Sequence) else [axis])]
+    listed = axis if isinstance(axis, Sequence) else [axis]
+    if not all(isinstance(a, int | np.integer) and not isinstance(a, bool) for a in listed):
+        raise TypeError(f"axis must be None, an int or a sequence of ints, not {axis!r}")
+    given = [int(a) for a in listed]
     for a in given:
         if not -ndim <= a < ndim:
             raise np.exceptions.AxisError(a, ndim)
@@ -92,7 +94,8 @@ class Reducer:
         if result.size == 0:
             return result
         if values.size == 0:
-            result.fill(self._definition.identity[()], stream=stream)
+            identity = stream.device.full((), self._definition.identity, dtype, stream=stream)
+            copy(result, identity.broadcast_to(shape), stream)
         elif out is not None and shares_bytes(result, values):
             aside = stream.device._scratch(shape, dtype, stream)
             self._fold(values, axes, aside, stream)

@@ -111,15 +111,23 @@ def as_source(obj: Any, stream: Stream, dtype: np.dtype[Any] | None) -> Any:
 def _from_python(obj: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]:
     if dtype is None or hasattr(obj, "__array__") or isinstance(obj, memoryview):
         return np.asarray(obj)
-    if dtype.kind in "biu":
-        items = np.asarray(obj, object).flat
-        if any(isinstance(item, float | np.floating) for item in items):
-            return np.asarray(obj)  # For the caller to refuse, where NumPy would cut fractions off.
-    return np.asarray(obj, dtype)
+    if dtype.kind not in "biu":
+        return np.asarray(obj, dtype)
+    items = np.asarray(obj, object)
+    if any(isinstance(item, float | np.floating) for item in items.flat):
+        return np.asarray(obj)  # For the caller to refuse, where NumPy would cut fractions off.
+    result = np.asarray(obj, dtype)
+    if dtype.kind != "b":
+        # NumPy refuses a Python int that is out of range, but wraps its own.
+        for item in items[items != result.astype(object)]:
+            if isinstance(item, int | np.integer):
+                raise OverflowError(f"the integer {item} is out of range for {dtype}")
+    return result
 
 
 def _unmasked(host: Any) -> NDArray[Any]:
-    if type(host) is not np.ndarray and np.any(getattr(host, "_mask", False)):
+    mask = getattr(host, "_mask", None)  # It is structured if the data is, which `any` refuses.
+    if isinstance(mask, np.ndarray | np.generic) and b"\1" in mask.tobytes():
         raise TypeError("a masked array would lose its mask: pass its filled() or data")
     return np.asarray(host)
 

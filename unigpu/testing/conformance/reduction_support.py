@@ -22,13 +22,15 @@ FOLDS = {"diff": "sum", "div": "prod"}
 
 # 24 bytes: no atomic instruction holds it, and no power of two divides an array of it evenly.
 TALLY = np.dtype([("count", "i8"), ("total", "f8"), ("most", "i4"), ("bits", "u4")], align=True)
+_ADD_TALLIES = """lhs.count += rhs.count; lhs.total += rhs.total;
+                  lhs.most = greater(lhs.most, rhs.most); lhs.bits ^= rhs.bits;"""
 tally = unigpu.ReductionOp(
     "tally",
     lhs=TALLY,
     identity=(0, 0, -(2**31), 0),
     preamble="__device__ inline int greater(int a, int b) { return a < b ? b : a; }",
-    apply="""lhs.count += rhs.count; lhs.total += rhs.total;
-             lhs.most = greater(lhs.most, rhs.most); lhs.bits ^= rhs.bits;""",
+    apply=_ADD_TALLIES,
+    fold=_ADD_TALLIES,
 )
 TALLY_UFUNCS = {"count": np.add, "total": np.add, "most": np.maximum, "bits": np.bitwise_xor}
 

@@ -90,6 +90,8 @@ def test_bad_arguments_are_refused(unigpu_device):
         op.reduce(x.view(np.int32))
     with pytest.raises(np.exceptions.AxisError):
         op.reduce(x, 2)
+    with pytest.raises(TypeError, match="axis must be None, an int"):
+        op.reduce(x, True)
     with pytest.raises(ValueError, match="twice"):
         op.reduce(x, (1, -1))
     with pytest.raises(ValueError, match=r"out has shape \(5,\), but the result has shape \(4,\)"):

@@ -52,6 +52,13 @@ def test_narrow_values_are_not_folded_in_their_own_type(unigpu_device):
     assert bins.to_numpy().tolist() == [1000 + 3000 * 2**31, 0]
 
 
+def test_an_apply_that_is_no_fold_is_applied_in_turn(unigpu_device):
+    squares = unigpu.ReductionOp("squares", lhs="f4", identity=0, apply="lhs += rhs * rhs;")
+    bins, index = unigpu_device.zeros(1, np.float32), unigpu_device.zeros(2, np.int32)
+    squares.scatter(bins, index, unigpu_device.asarray(np.float32([2, 3])))
+    assert bins.to_numpy().tolist() == [13]
+
+
 def test_integer_division_is_applied_in_turn(unigpu_device):
     bins = unigpu_device.asarray(np.int8([127, -128]))
     index = unigpu_device.asarray(np.int32([0, 0, 1, 1]))
