@@ -123,6 +123,26 @@ def test_an_empty_reduce_fills_the_output_of_another_device():
     assert out.to_numpy().tolist() == [1, 1]
 
 
+def test_a_numpy_operand_follows_the_device_of_the_others(monkeypatch):
+    monkeypatch.setenv("UNIGPU_BACKEND", "cpu")
+    default, other = unigpu.device(), unigpu.device("cpu+warp64")
+    host, values = np.asarray(default.zeros(1, "f4", kind="pinned")), other.full(1, 7, "f4")
+    ran = unigpu.ReductionOp("lanes", lhs="f4", identity=0, apply="lhs += rhs + warpSize;")
+    ran.apply(host, values)
+    assert host == 7 + 64
+
+
+def test_the_statements_see_the_names_of_the_preamble():
+    op = unigpu.ReductionOp(
+        "names",
+        **VALID | {"apply": "run(lhs, Data{rhs});"},
+        preamble="struct Data { int n; }; __device__ void run(int& sum, Data d) { sum += d.n; }",
+    )
+    values = unigpu.device("cpu").zeros(1, np.int32)
+    op.apply(values, 4)
+    assert values.to_numpy() == 4
+
+
 def test_host_values_are_not_changed_on_the_way_in():
     device = unigpu.device("cpu")
     for values in ([np.int64(-3)], [np.array([300])]):

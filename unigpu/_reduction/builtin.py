@@ -9,7 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unigpu._reduction.code import Code, instance
-from unigpu._reduction.cpp_types import DType, includes_for, is_short_float, scalar_type
+from unigpu._reduction.cpp_types import (
+    DType,
+    includes_for,
+    is_short_float,
+    scalar_type,
+    stored_type,
+)
 from unigpu._reduction.definition import Definition
 
 # The kinds of dtype for which NumPy gives each operation a meaning.
@@ -68,7 +74,8 @@ def _identity(fold: str, dtype: DType) -> NDArray[Any]:
 
 def _code(operation: str, lhs: DType, rhs: DType) -> Code:
     common = _common(operation, lhs, rhs)
-    name = instance("BuiltIn", f"Kind::k{operation.title()}", *map(scalar_type, (lhs, rhs, common)))
+    types = stored_type(lhs), stored_type(rhs), scalar_type(common)
+    name = instance("BuiltIn", f"Kind::k{operation.title()}", *types)
     instruction = {"i": operation not in ("prod", "div"), "f": operation in ("sum", "diff")}
     native = lhs == common and lhs.itemsize >= 4 and instruction.get(lhs.kind.replace("u", "i"))
     source = "".join(f"{line}\n" for line in includes_for(lhs, rhs))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unigpu._reduction.cpp_types import NAMESPACE, DType, constant, includes_for, scalar_type
+from unigpu._reduction.cpp_types import NAMESPACE, DType, constant, includes_for, stored_type
 
 if TYPE_CHECKING:
     from unigpu._runtime.device import Device
@@ -46,7 +46,7 @@ class Code:
         if dtype == self.rhs:
             return self, f"{self.name}::Rhs"
         includes = "".join(f"{line}\n" for line in includes_for(dtype))
-        return replace(self, source=includes + self.source), scalar_type(dtype)
+        return replace(self, source=includes + self.source), stored_type(dtype)
 
 
 def instance(template: str, *arguments: object) -> str:

@@ -51,6 +51,11 @@ def scalar_type(dtype: DType) -> str:
     return _SCALARS[dtype.name]
 
 
+def stored_type(dtype: DType) -> str:
+    """As `scalar_type`, for elements that may hold any bits."""
+    return f"::{NAMESPACE}::Truth" if dtype.kind == "b" else scalar_type(dtype)
+
+
 def includes_for(*dtypes: DType) -> list[str]:
     """The `#include` lines that these dtypes need. They are slow to compile, so only those."""
     lines = []

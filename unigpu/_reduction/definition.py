@@ -128,10 +128,10 @@ def define_user_operator(
     )
 
     data_bytes = record.tobytes() if record is not None and data_dtypes else NO_DATA
-    apply_code = Code(f"{scope}::Apply", left, right, source, data_bytes)
+    apply_code = Code(f"{scope}::UnigpuApply", left, right, source, data_bytes)
     fold_code = apply_code
     if (left, apply) != (right, fold):
-        fold_code = replace(apply_code, name=f"{scope}::Fold", lhs=right)
+        fold_code = replace(apply_code, name=f"{scope}::UnigpuFold", lhs=right)
     element = as_element(identity, right, f"{name}: identity")
     accumulate = fold_code.with_identity(element.tobytes())
     prefolded = replace(apply_code, source=accumulate.source) if folds_exactly else None

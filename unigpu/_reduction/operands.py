@@ -8,12 +8,19 @@ from unigpu._reduction.cpp_types import DType
 from unigpu._reduction.overlap import overlaps_itself
 from unigpu._reduction.values import as_element
 from unigpu._runtime.array import Array
-from unigpu._runtime.importing import as_operand
+from unigpu._runtime.importing import as_operand, is_host_array
 from unigpu._runtime.stream import Stream
 
 
-def first_operand(obj: object, stream: Stream | None, what: str) -> tuple[Array, Stream]:
-    """The array that decides the device, and the stream that the work goes to."""
+def first_operand(
+    obj: object, stream: Stream | None, what: str, *others: object
+) -> tuple[Array, Stream]:
+    """The array that decides the device, and the stream that the work goes to.
+
+    Several devices may reach a NumPy array, so that leaves the choice to the other operands.
+    """
+    if stream is None and is_host_array(obj):
+        stream = next((a.device._resolve_stream(None) for a in others if type(a) is Array), None)
     array = as_operand(obj, stream, what)
     return array, array.device._resolve_stream(stream)
 

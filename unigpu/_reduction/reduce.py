@@ -79,7 +79,7 @@ class Reducer:
         self, x: object, axis: int | Sequence[int] | None, out: object, stream: Stream | None
     ) -> Array:
         dtype = self._definition.fold.rhs
-        values, stream = operands.first_operand(x, stream, f"{self._label}: x")
+        values, stream = operands.first_operand(x, stream, f"{self._label}: x", out)
         if values.dtype != dtype and not _casts_safely(values.dtype, dtype):
             raise TypeError(
                 f"{self._label}: x has dtype {values.dtype}, which does not cast safely to {dtype}"

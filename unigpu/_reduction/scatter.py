@@ -160,7 +160,7 @@ class Scatterer:
 
     def run(self, lhs: object, index: object, rhs: object, stream: Stream | None) -> None:
         left, middle, right = (f"{self._label}: {role}" for role in ("lhs", "index", "rhs"))
-        bins, stream = operands.first_operand(lhs, stream, left)
+        bins, stream = operands.first_operand(lhs, stream, left, index, rhs)
         operands.require_dtype(bins.dtype, self._definition.apply.lhs, left)
         operands.require_writable(bins, left, exclusive=False)
         indices = operands.other_operand(index, stream, middle)

@@ -78,7 +78,7 @@ class Updater:
         """The destination, the source as given and as broadcast, and the stream."""
         if exclusive not in (True, False):
             raise TypeError(f"exclusive must be True or False, not {exclusive!r}")
-        destination, stream = operands.first_operand(lhs, stream, self._left)
+        destination, stream = operands.first_operand(lhs, stream, self._left, rhs)
         operands.require_dtype(destination.dtype, self._code.lhs, self._left)
         operands.require_writable(destination, self._left, exclusive=exclusive)
         given = operands.source_operand(rhs, self._code.rhs, stream, self._right)

@@ -7,7 +7,11 @@
 #include <unigpu/reduction/bits.h>
 
 extern "C" {
-// The runtime points every module of a device at the same table.
+// The runtime points every module of a device at the same table. Each of the parts that are linked
+// into one module may define the pointer.
+#if !defined(UNIGPU_CUDA) || defined(__CUDACC_RDC__)
+__attribute__((weak))
+#endif
 __device__ unsigned* unigpu_lock_table;
 }
 

@@ -5,6 +5,9 @@
 
 namespace unigpu::detail::reduction {
 
+template <class T>
+using AsDeclared = conditional_t<kSame<T, Truth>, bool, T>;
+
 // Whether a `Given` holds the bits of a `Wanted`: the user's own struct, a vendor's complex type,
 // or `long` beside `long long`.
 template <class Given, class Wanted>
@@ -27,8 +30,8 @@ __host__ __device__ constexpr bool stands_for() {
 // `Constants::data()` gives the operator's data.
 template <class Apply, class Fold, class Constants>
 struct Callable {
-  using LHS = typename Apply::Lhs;
-  using RHS = typename Apply::Rhs;
+  using LHS = AsDeclared<typename Apply::Lhs>;
+  using RHS = AsDeclared<typename Apply::Rhs>;
 
   template <bool EXCLUSIVE, class L, class R = RHS>
   static UNIGPU_DETAIL_INLINE void apply(L& lhs, const R& rhs) {
@@ -43,12 +46,12 @@ struct Callable {
  private:
   template <class Op, bool Exclusive, class L, class R>
   static UNIGPU_DETAIL_INLINE void call(L& lhs, const R& rhs) {
-    static_assert(stands_for<L, typename Op::Lhs>(),
+    static_assert(stands_for<L, AsDeclared<typename Op::Lhs>>(),
                   "unigpu: the first argument does not have the type that the operator updates");
     using U = Update<Op, Exclusive ? Access::kExclusive : Access::kAtomic,
                      smaller(int(alignof(L)), kPackBytes)>;
     if constexpr (stands_for<R, RHS>()) {
-      U::one(reinterpret_cast<char*>(&lhs), bit_cast<RHS>(rhs), Constants::data());
+      U::one(reinterpret_cast<char*>(&lhs), bit_cast<typename Op::Rhs>(rhs), Constants::data());
     } else {
       U::one(reinterpret_cast<char*>(&lhs), convert<RHS>(rhs), Constants::data());
     }

@@ -15,6 +15,15 @@ struct NoData {
   char unused;
 };
 
+// NumPy's bool, of which every byte but 0 is true. A C++ bool must hold 0 or 1.
+struct Truth {
+  uint8_t byte;
+
+  Truth() = default;
+  UNIGPU_DETAIL_INLINE Truth(bool value) : byte(value) {}
+  UNIGPU_DETAIL_INLINE operator bool() const { return byte != 0; }
+};
+
 template <class L, class R, class D = NoData>
 struct Operator {
   using Lhs = L;

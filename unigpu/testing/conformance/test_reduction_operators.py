@@ -133,3 +133,28 @@ def test_a_kernel_and_scatter_share_the_locks_of_one_array(unigpu_device, users)
     for _, (field, ufunc) in itertools.product(range(rounds), TALLY_UFUNCS.items()):
         ufunc.at(expected[field], index, values[field] * (2 if field == "count" else 1))
     np.testing.assert_array_equal(bins.read(), expected)
+
+
+def test_every_byte_but_zero_is_true(unigpu_device):
+    left, right = (unigpu_device.asarray(np.uint8(x).view(bool)) for x in ([2, 255, 0], [1, 4, 8]))
+    assert unigpu.reduction("sum", np.int64).reduce(left).to_numpy() == 2
+    unigpu.reduction("and", bool).apply(left, right)
+    assert left.view(np.uint8).to_numpy().tolist() == [1, 1, 0]
+
+
+def test_linked_parts_may_each_use_an_operator(unigpu_device):
+    if not unigpu_device.supports("linking"):
+        pytest.skip("the device cannot link")
+    op = unigpu.ReductionOp("wide", lhs="i8,i8,i8", identity=0, apply="lhs.f2 += rhs.f2;")
+    add = "wide::apply<false>(*x, {0, 0, 1});"
+    parts = [
+        unigpu.compile(source, target=unigpu_device.target, relocatable=True, reductions=[op])
+        for source in (
+            f"__device__ void once(wide::LHS* x) {{ {add} }}",
+            f"__device__ void once(wide::LHS*);"
+            f"__global__ void twice(wide::LHS* x) {{ once(x); {add} }}",
+        )
+    ]
+    total = unigpu_device.zeros(1, op.lhs)
+    unigpu_device.load(unigpu.link(parts))["twice"](total, grid=2, block=8)
+    assert total.to_numpy().tolist() == [(0, 0, 32)]
