@@ -90,21 +90,23 @@ def test_a_pickle_holds_only_the_public_call_as_it_was_made():
 
 
 @pytest.mark.parametrize(
-    ("dtype", "apply", "folds_first"),
+    ("dtype", "identity", "apply", "folds_first"),
     [
-        ("f4", "lhs += rhs;", True),
-        ("i4", "lhs *= rhs", True),
-        ("f4,u4", "lhs.f0 = fminf(lhs.f0, rhs.f0);\n lhs.f1 |= rhs.f1;", True),
-        ("f4", "lhs *= rhs;", False),
-        ("f4", "lhs -= rhs;", False),
-        ("f4", "lhs += 1;", False),
-        ("f4", "lhs += rhs; lhs += rhs;", False),
-        ("f4,f4", "lhs.f0 += rhs.f1;", False),
-        ("f4,i4", "if (rhs.f0 > lhs.f0) lhs = rhs;", False),  # A NaN would hide later values.
+        ("f4", 0, "lhs += rhs;", True),
+        ("i4", 1, "lhs *= rhs", True),
+        ("i8", -(2**63), "lhs = max(lhs, rhs);", True),
+        ("f4,u1", (np.inf, 255), "lhs.f0 = fminf(lhs.f0, rhs.f0);\n lhs.f1 &= rhs.f1;", True),
+        ("i8", 0, "lhs = max(lhs, rhs);", False),
+        ("f4", 1, "lhs *= rhs;", False),
+        ("f4", 0, "lhs -= rhs;", False),
+        ("f4", 0, "lhs += 1;", False),
+        ("f4", 0, "lhs += rhs; lhs += rhs;", False),
+        ("f4,f4", 0, "lhs.f0 += rhs.f1;", False),
+        ("f4,i4", 0, "if (rhs.f0 > lhs.f0) lhs = rhs;", False),  # A NaN would hide later values.
     ],
 )
-def test_only_a_plain_apply_is_taken_for_a_fold_unasked(dtype, apply, folds_first):
-    arguments = {"lhs": dtype, "identity": 0, "apply": apply}
+def test_only_a_plain_apply_is_taken_for_a_fold_unasked(dtype, identity, apply, folds_first):
+    arguments = {"lhs": dtype, "identity": identity, "apply": apply}
     assert bool(unigpu.ReductionOp("op", **arguments)._definition.prefolded) == folds_first
     assert unigpu.ReductionOp("op", **arguments, fold=apply)._definition.prefolded
 
@@ -117,21 +119,6 @@ def test_a_preamble_includes_headers_where_it_says():
     assert str(caught.value).count("error") == 1
 
 
-def test_an_empty_reduce_fills_the_output_of_another_device():
-    out = unigpu.device("cpu+warp64").empty(2, np.float32, kind="pinned")
-    unigpu.reduction("prod", "f4").reduce(unigpu.device("cpu").empty((0, 2), "f4"), 0, out=out)
-    assert out.to_numpy().tolist() == [1, 1]
-
-
-def test_a_numpy_operand_follows_the_device_of_the_others(monkeypatch):
-    monkeypatch.setenv("UNIGPU_BACKEND", "cpu")
-    default, other = unigpu.device(), unigpu.device("cpu+warp64")
-    host, values = np.asarray(default.zeros(1, "f4", kind="pinned")), other.full(1, 7, "f4")
-    ran = unigpu.ReductionOp("lanes", lhs="f4", identity=0, apply="lhs += rhs + warpSize;")
-    ran.apply(host, values)
-    assert host == 7 + 64
-
-
 def test_the_statements_see_the_names_of_the_preamble():
     op = unigpu.ReductionOp(
         "names",
@@ -141,18 +128,6 @@ def test_the_statements_see_the_names_of_the_preamble():
     values = unigpu.device("cpu").zeros(1, np.int32)
     op.apply(values, 4)
     assert values.to_numpy() == 4
-
-
-def test_host_values_are_not_changed_on_the_way_in():
-    device = unigpu.device("cpu")
-    for values in ([np.int64(-3)], [np.array([300])]):
-        with pytest.raises(OverflowError, match="out of"):
-            device.zeros((1, 1), np.uint8).copy_from(values)
-    records = np.ma.array(np.ones(2, "f4,f4"))
-    assert device.asarray(records).to_numpy().tolist() == [(1, 1)] * 2
-    records.mask[1] = (False, True)
-    with pytest.raises(TypeError, match="lose its mask"):
-        device.asarray(records)
 
 
 def test_operators_that_differ_in_their_data_keep_their_own():

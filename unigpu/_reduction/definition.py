@@ -96,11 +96,7 @@ def define_user_operator(
     right = left if rhs is None else element_dtype("rhs", rhs)
     if fold is None and left != right:
         raise TypeError(f"{name}: lhs is {left} and rhs is {right}, so fold= must be given too")
-    # Only a fold that is the apply is known to leave scatter's result unchanged. Whoever left it
-    # out may never have thought of folding.
-    folds_exactly = left == right and (
-        is_plainly_a_fold(str(apply), left) if fold is None else fold == apply
-    )
+    has_fold = fold is not None
     fold = apply if fold is None else fold
     for role, text in (("apply", apply), ("fold", fold), ("preamble", preamble)):
         if not isinstance(text, str):
@@ -134,5 +130,8 @@ def define_user_operator(
         fold_code = replace(apply_code, name=f"{scope}::UnigpuFold", lhs=right)
     element = as_element(identity, right, f"{name}: identity")
     accumulate = fold_code.with_identity(element.tobytes())
+    # Only a fold that is the apply is known to leave scatter's result unchanged. Whoever left it
+    # out may never have thought of folding.
+    folds_exactly = fold_code is apply_code and (has_fold or is_plainly_a_fold(apply, element))
     prefolded = replace(apply_code, source=accumulate.source) if folds_exactly else None
     return Definition(name, apply_code, fold_code, element, accumulate, prefolded)

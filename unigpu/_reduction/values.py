@@ -38,7 +38,8 @@ def _check(value: Any, dtype: DType, what: str) -> None:
         # NumPy assigns one record to another by position, whatever the fields are called.
         if isinstance(value, np.void) and value.dtype.names != dtype.names:
             raise TypeError(f"{what} has the fields {value.dtype.names}, not {dtype.names}")
-        parts = value if isinstance(value, tuple | np.void) else [value] * len(dtype.names)
+        is_record = isinstance(value, tuple | np.void)
+        parts = value if is_record else [value] * len(dtype.names)
         for name, part in zip(dtype.names, parts, strict=False):
             _check(part, dtype[name], f"{what}.{name}")
     elif dtype.kind in "biu":

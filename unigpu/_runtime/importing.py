@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from unigpu._runtime import dlpack, layout
+from unigpu._runtime.exporting import order_after_uses
 from unigpu._runtime.host_memory import address_of, borrow, host_view, lend_to_checker
 from unigpu._runtime.native import ArrayBase, Lease, Resource, Tensor, exchange, new_array
 
@@ -26,8 +27,7 @@ def from_dlpack(obj: Any, *, stream: Stream | None = None) -> Array:
     later work on `stream`, without blocking. Raises `TypeError` for an object with no `__dlpack__`.
     """
     if isinstance(obj, ArrayBase):
-        layout_of = obj.ptr, obj.shape, obj.strides, obj.dtype, obj._readonly
-        return new_array(obj.device, obj.kind, obj._lease, *layout_of)
+        return _import_own(cast("Array", obj), stream)
     if not isinstance(obj, np.ndarray) and not _offers_dlpack(obj):
         raise TypeError(
             f"from_dlpack takes an array with __dlpack__, not {type(obj).__name__}. "
@@ -44,6 +44,17 @@ def from_dlpack(obj: Any, *, stream: Stream | None = None) -> Array:
     if home._checker is not None and _is_ordinary(array):
         lend_to_checker(home, array)
     return adopt(array, queue)
+
+
+def _import_own(array: Array, stream: Stream | None) -> Array:
+    home = array.device
+    wanted = getattr(stream, "_device", home)._resolve_stream(stream)
+    queue = wanted if wanted._device is home else home._resolve_stream(None)
+    order_after_uses(array, queue.handle)
+    if queue is not wanted:
+        wanted.wait(queue)
+    layout_of = array.ptr, array.shape, array.strides, array.dtype, array._readonly
+    return new_array(home, array.kind, array._lease, *layout_of)
 
 
 def adopt(array: Array, stream: Stream) -> Array:
