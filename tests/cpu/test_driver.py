@@ -322,3 +322,38 @@ def test_an_upgraded_host_compiler_compiles_again(tmp_path, monkeypatch):
         wrapper.chmod(0o700)
         cpu.compile("__global__ void k(int* p) { *p = RELEASE; }")["k"](out, grid=1, block=1)
         assert out.to_numpy()[0] == release
+
+
+def test_shared_memory_is_found_while_another_thread_loads_modules(project):
+    # Each module in turn is the newest, so that one is the last in a worker's table of them.
+    script = """
+        import threading, unigpu
+        cpu = unigpu.device("cpu")
+        binary = unigpu.compile('''__global__ void k(int* p) {
+            __shared__ int tile[2];
+            tile[*p & 1] = 1;
+            *p += tile[*p & 1] + (tile[0] == 7);
+        }''', target="cpu")
+        total, driver, modules = cpu.zeros(1, "i4"), cpu._driver, []
+        spare = driver.load_module(binary.image)
+        cpu.synchronize()
+
+        def reload(count):
+            global spare
+            for _ in range(count):
+                driver.unload_module(spare)
+                spare = driver.load_module(binary.image)
+
+        for _ in range(18):
+            modules.append(cpu.load(binary))
+            kernel, loader = modules[-1]["k"], threading.Thread(target=reload, args=(300,))
+            with Latch(cpu.default_stream):
+                for _ in range(4000):
+                    kernel(total, grid=1, block=1)
+                loader.start()
+            loader.join()
+            cpu.synchronize()
+        print(total.to_numpy()[0])
+    """
+    imports = "from unigpu.testing.conformance.support import Latch"
+    assert project.script(imports + textwrap.dedent(script)) == "72000\n"

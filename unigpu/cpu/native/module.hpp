@@ -20,6 +20,15 @@ extern "C" void* __tls_get_addr(void* module_and_offset);
 
 namespace unigpu::detail::cpu {
 
+// What the processor's ABI has __tls_get_addr add to an address.
+#if defined(__powerpc__) || defined(__mips__)
+constexpr size_t kThreadLocalBias = 0x8000;
+#elif defined(__riscv)
+constexpr size_t kThreadLocalBias = 0x800;
+#else
+constexpr size_t kThreadLocalBias = 0;
+#endif
+
 struct Extent {
   uint64_t offset, size;
 };
@@ -86,14 +95,12 @@ struct Module : std::enable_shared_from_this<Module> {
   }
   ~Module() { dlclose(library); }
 
-  // The calling thread's copy of the image's thread-local storage.
+  // The calling thread's copy of the image's thread-local storage. dlinfo will not do: glibc's
+  // gives null for the last module in a thread's table, once another library has been loaded.
   char* thread_locals() const {
     if (thread_local_id == 0) return nullptr;
     size_t request[2] = {thread_local_id, 0};
-    __tls_get_addr(request);  // Allocates it.
-    void* data = nullptr;
-    dlinfo(library, RTLD_DI_TLS_DATA, &data);
-    return static_cast<char*>(data);
+    return static_cast<char*>(__tls_get_addr(request)) - kThreadLocalBias;
   }
 
   Place place(uintptr_t instruction) const {
