@@ -38,3 +38,12 @@ def test_from_dlpack_orders_our_own_array_before_the_stream():
     values, stream = device.full(4, 7, np.float32), device.create_stream()
     shared = unigpu.from_dlpack(values, stream=stream)
     assert unigpu.reduction("sum", "f4").reduce(shared, stream=stream).to_numpy() == 28
+
+
+def test_many_gapped_axes_are_not_taken_for_an_overlap():
+    """NumPy gives up on proving that these elements are distinct."""
+    dtype = np.dtype([("v", "u1", 33)])
+    op = unigpu.ReductionOp("first", lhs=dtype, identity=0, apply="lhs.v[0] += rhs.v[0];")
+    strides = (2144, 1072, 17168, 264, 34369, 66, 4288, 132, 8576, 528)
+    host = np.ndarray((2,) * 10, dtype, np.zeros(1 << 17, np.uint8), strides=strides)
+    assert op.plan(unigpu.from_dlpack(host), op.identity).family == "advanced"

@@ -46,7 +46,7 @@ def test_more_than_2_to_the_32_bytes(unigpu_device):
     unigpu_device.trim()
 
 
-@pytest.mark.parametrize("length", [5, 600])
+@pytest.mark.parametrize("length", [5, 8, 600])
 def test_large_elements(unigpu_device, length):
     dtype = np.dtype([("values", "i8", (length,))])
     code = f"for (int i = 0; i < {length}; ++i) lhs.values[i] += rhs.values[i];"

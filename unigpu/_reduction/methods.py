@@ -141,7 +141,7 @@ def host_blocks(nbytes: int) -> int:
 def host_method(layout: Layout, operands: Operands) -> Method:
     kernel = instance("host_rows_kernel", operands.update)
     if layout.family == "transpose" and operands.itemsize <= _CACHE_LINE // 2:
-        side = 128 if operands.itemsize <= 4 else 64
+        side = 128 if operands.itemsize <= 4 else 64 if operands.itemsize <= 32 else 32
         if min(axis.extent for axis in layout.axes[:2]) >= 8:
             kernel = instance("host_tiles_kernel", operands.update, side, side)
     return Method("host_elementwise.h", kernel, host_blocks(layout.count * operands.itemsize), 1)

@@ -49,8 +49,18 @@ def is_same_view(a: Array, b: Array) -> bool:
     )
 
 
+def _is_nested(array: Array) -> bool:
+    """Whether each axis steps over all of the faster ones, as in every slice and transpose."""
+    span = array.dtype.itemsize
+    for stride, extent in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if extent > 1 and stride < span:
+            return False
+        span += stride * (extent - 1)
+    return True
+
+
 def overlaps_itself(array: Array) -> bool:
-    if array.size == 0:
+    if array.size == 0 or _is_nested(array):
         return False
     shape, strides, itemsize = array.shape, array.strides, array.dtype.itemsize
     # Two elements that collide differ first along some axis, and can be shifted together until
