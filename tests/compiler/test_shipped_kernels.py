@@ -21,18 +21,24 @@ from unigpu.backend.registry import compiler_for
 PACKAGE = Path(unigpu.__file__).parent
 NVIDIA = ["cuda:sm_80", "cuda:sm_90", "cuda:sm_100"]
 AMD = ["hip:gfx90a", "hip:gfx942", "hip:gfx1100", "hip:gfx1200"]
+CONFORMANCE = PACKAGE / "testing" / "conformance"
 NEED_GENERATED_CODE = ("expressions.cu", "operator_table.cu", "operator_users.cu")
+GENERATING_TESTS = ["test_device_math.py", "test_device_float16.py", "test_reduction_operators.py"]
 
 # The planner picks its kernels by the layouts and sizes, so they are collected from real calls.
 # A process of its own, since a kernel that an earlier test has loaded is not compiled again.
-WORKLOAD = """
+COLLECTOR = """
 import pickle, sys
-import numpy as np
-import unigpu
+import numpy as np, pytest, unigpu
 from unigpu._compiler.build import observers
 
 programs = []
 observers.append(lambda program, target: programs.append(program))
+{}
+with open(sys.argv[1], "wb") as file:
+    pickle.dump(programs, file)
+"""
+REDUCTIONS = """
 device = unigpu.device("cpu+warp64")
 total = unigpu.reduction("sum", np.float32)
 unigpu.reduction("diff", np.float64).descriptor(device)  # Its fold differs from its apply.
@@ -44,7 +50,6 @@ total.reduce(x, axis=0)
 for count in (128, 128 * 128):
     total.scatter(y[0], device.zeros(count, np.int32), x.reshape(-1)[:count])
 device.synchronize()
-sys.stdout.buffer.write(pickle.dumps(programs))
 """
 
 
@@ -59,10 +64,25 @@ def has_rocm():
 TARGETS = NVIDIA + AMD * has_rocm()
 
 
+def programs_of(workload, tmp_path_factory):
+    path = tmp_path_factory.mktemp("programs") / "programs.pickle"
+    subprocess.run([sys.executable, "-c", COLLECTOR.format(workload), path], check=True)
+    return pickle.loads(path.read_bytes())
+
+
 @pytest.fixture(scope="module")
-def reduction_programs():
-    output = subprocess.run([sys.executable, "-c", WORKLOAD], check=True, stdout=subprocess.PIPE)
-    return pickle.loads(output.stdout)
+def reduction_programs(tmp_path_factory):
+    return programs_of(REDUCTIONS, tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def conformance_programs(tmp_path_factory):
+    arguments = ["-q", "--unigpu-backends=cpu", *(str(CONFORMANCE / t) for t in GENERATING_TESTS)]
+    seen = programs_of(f"pytest.main({arguments!r})", tmp_path_factory)
+    generated = [program for program in seen if Path(program.name).name in NEED_GENERATED_CODE]
+    assert {Path(program.name).name for program in generated} == set(NEED_GENERATED_CODE)
+    paths = [path for path in CONFORMANCE.rglob("*") if path.suffix in (".cu", ".hip")]
+    return generated + [make_program(p) for p in paths if p.name not in NEED_GENERATED_CODE]
 
 
 def checked_kernels(program, target):
@@ -90,8 +110,5 @@ def test_the_reduction_kernels(reduction_programs, target, nvrtc):
 
 # The conformance suite itself compiles for the two AMD targets that are simulated.
 @pytest.mark.parametrize("target", [t for t in TARGETS if t not in ("hip:gfx90a", "hip:gfx1100")])
-def test_the_conformance_suites_kernels(target, nvrtc):
-    folder = PACKAGE / "testing" / "conformance" / "kernels"
-    paths = [path for path in folder.rglob("*") if path.suffix in (".cu", ".hip")]
-    programs = [make_program(path) for path in paths if path.name not in NEED_GENERATED_CODE]
-    assert sum(len(checked_kernels(program, target)) for program in programs) > 50
+def test_the_conformance_suites_kernels(conformance_programs, target, nvrtc):
+    assert sum(len(checked_kernels(program, target)) for program in conformance_programs) > 50

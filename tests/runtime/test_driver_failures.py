@@ -20,7 +20,7 @@ import pytest
 import unigpu
 from unigpu._compiler import cache, translation
 from unigpu._runtime import staging
-from unigpu.backend import Driver, HostRegistration, Ipc
+from unigpu.backend import Driver, HostRegistration, Ipc, PeerAccess
 from unigpu.testing.conformance.support import KERNELS, pattern
 
 MAKERS = {"allocate": "memory", "create_stream": "stream", "create_event": "event"}
@@ -100,6 +100,30 @@ def reductions(device, given):
     np.testing.assert_array_equal(y.to_numpy(), 2 * X.T)
 
 
+def registered_kernels_on_a_borrowed_stream(device, given):
+    op = unigpu.ReductionOp("marked", lhs=np.int32, identity=0, apply="lhs += rhs;")
+    slots = ["apply_excl", "apply_nonexcl", "fold_excl", "fold_nonexcl"]
+    kernels = dict.fromkeys(slots, device.load(given.registered)["basic<1>"])
+    unigpu.register_reduction(unigpu.RedOpDesc(redop_id=op.id, device=device, **kernels))
+    owner = device.create_stream()
+    stream = device.wrap_stream(types.SimpleNamespace(ptr=owner.handle, owner=owner))
+    x, y = (device.asarray(X.view(np.int32), stream=stream) for _ in range(2))
+    op.apply(y, x, stream=stream)
+    np.testing.assert_array_equal(y.to_numpy(), 2 * X + 1)
+
+
+def peers(device, given):
+    mix, y = device.load(given.work)["mix"], device.asarray(X)
+    other = unigpu.Device("cpu", 1, frozenset(), FailingDriver(), unigpu.Config())
+    x = other.asarray(X)
+    try:
+        mix(y, x, X.size, **SHAPE)
+        x.copy_from(y)
+    finally:
+        other.synchronize()  # Its queued work holds `y`, and nothing else would look at it again.
+    np.testing.assert_array_equal(x.to_numpy(), 4 * X)
+
+
 def tasks(device, given):
     mix, x, y = device.load(given.work)["mix"], device.asarray(X), device.asarray(X)
     step = unigpu.stream_aware(lambda stream: mix(y, x, X.size, **SHAPE, stream=stream))
@@ -156,7 +180,7 @@ def cache_and_variables(device, given):
 
 
 PARTS = [launches_and_copies, reductions, tasks, host_memory, ipc, staged_transfers]
-PARTS += [cache_and_variables]
+PARTS += [cache_and_variables, registered_kernels_on_a_borrowed_stream, peers]
 
 
 @pytest.fixture(scope="module")
@@ -165,6 +189,7 @@ def given(tmp_path_factory):
     yield types.SimpleNamespace(
         work=unigpu.compile(KERNELS / "work.cu", target="cpu"),
         variables=unigpu.compile(KERNELS / "module_variables.cu", target="cpu"),
+        registered=unigpu.compile(KERNELS / "registered.cu", target="cpu", kernels=["basic<1>"]),
         large=pattern(1_300_000, np.uint8),
         cache_folder=tmp_path_factory.mktemp("cache"),
     )
@@ -207,7 +232,7 @@ def live_after_cleanup(device):
 def test_the_workload_makes_every_call(given):
     device = make_device()
     assert [run(part, device, given) for part in PARTS] == [None] * len(PARTS)
-    protocols = (Driver, HostRegistration, Ipc)
+    protocols = (Driver, HostRegistration, Ipc, PeerAccess)
     expected = {name for protocol in protocols for name in vars(protocol) if name[0] != "_"}
     assert (expected - {"info"} | set(CACHE_CALLS)) - set(device._driver.calls) == set()
 

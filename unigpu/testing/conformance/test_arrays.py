@@ -123,7 +123,7 @@ def test_copy_from_and_fill_write_only_the_view(unigpu_device):
         expected = pattern((4, 5, 6), np.int32)
         out = Guarded(unigpu_device, expected)
         source = pattern(view(expected).shape, np.int32, 1)
-        for value in (source, unigpu_device.asarray(source + 1), np.int32(-5)):
+        for value in (source, unigpu_device.asarray(source + np.int32(1)), np.int32(-5)):
             view(out.array).copy_from(value)
             view(expected)[...] = value.to_numpy() if isinstance(value, unigpu.Array) else value
             np.testing.assert_array_equal(out.read(), expected)

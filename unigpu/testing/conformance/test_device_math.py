@@ -134,7 +134,9 @@ def exact(real, f, p):
         if not f:
             rows[f"__double2float_{mode}(x)"] = of_x(lambda x, m=mode: FLOAT.round(x, m))
     if f:
-        rows["__saturatef(x) + 1"] = of_x(lambda x: float(real(min(x, 1) if x > 0 else 0) + 1))
+        rows["__saturatef(x) + 1"] = of_x(
+            lambda x: float(real(min(x, 1) if x > 0 else 0) + real(1))
+        )
         rows["__uint_as_float(__float_as_int(x) ^ INT_MIN)"] = of_x(lambda x: -x)
     else:
         rows["__hiloint2double(__double2hiint(x), __double2loint(x))"] = of_x(float)
