@@ -17,19 +17,16 @@ MOMENTS = np.dtype([("weight", "f8"), ("mean", "f8"), ("squares", "f8")])
 BATCH = 1 << 18
 
 # `squares` is the weighted sum of squared distances from the mean.
-moments = unigpu.ReductionOp(
-    "moments",
-    lhs=MOMENTS,
-    identity=(0, 0, 0),
-    apply="""
-        if (rhs.weight > 0) {
-          double weight = lhs.weight + rhs.weight;
-          double shift = rhs.mean - lhs.mean, share = rhs.weight / weight;
-          lhs.squares += rhs.squares + shift * shift * lhs.weight * share;
-          lhs.mean += shift * share;
-          lhs.weight = weight;
-        }""",
-)
+MERGE = """
+    if (rhs.weight > 0) {
+      double weight = lhs.weight + rhs.weight;
+      double shift = rhs.mean - lhs.mean, share = rhs.weight / weight;
+      lhs.squares += rhs.squares + shift * shift * lhs.weight * share;
+      lhs.mean += shift * share;
+      lhs.weight = weight;
+    }"""
+# With one text for both, scatter may merge a block's events before it touches the bins.
+moments = unigpu.ReductionOp("moments", lhs=MOMENTS, identity=(0, 0, 0), apply=MERGE, fold=MERGE)
 
 
 def make_events(count, bins):

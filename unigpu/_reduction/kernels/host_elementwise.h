@@ -41,6 +41,13 @@ __global__ void host_rows_kernel(const ReductionLayout layout, typename U::Data 
   }
 }
 
+// A tile's rows are too short for the processor to learn where the next read will be.
+constexpr int kRowsAhead = 4;
+
+UNIGPU_DETAIL_INLINE void prefetch(const char* address, int nbytes) {
+  for (int offset = 0; offset < nbytes; offset += 64) __builtin_prefetch(address + offset);
+}
+
 // The source is copied tile by tile, because rows that lie a power of two apart would evict each
 // other from the cache before their lines were used up.
 template <class U, int Width, int Height>
@@ -60,12 +67,22 @@ __global__ void host_tiles_kernel(const ReductionLayout layout, typename U::Data
     corner.advance(layout, 1, top);
     corner.seek(layout, 2, index);
     const int64_t step_x = layout.source_strides[0], step_y = layout.source_strides[1];
-    for (int64_t x = 0; x < width; ++x) {
-      for (int64_t y = 0; y < height; ++y) {
-        tile[y][x] = load<Rhs, 1>(corner.source + x * step_x + y * step_y);
+    const auto stage = [&](int64_t x, int rows) __attribute__((always_inline)) {
+      for (int i = 0; i < rows; ++i) {
+        prefetch(corner.source + (x + kRowsAhead + i) * step_x, Height * sizeof(Rhs));
       }
-    }
+      for (int64_t y = 0; y < height; ++y) {
+        for (int i = 0; i < rows; ++i) {
+          tile[y][x + i] = load<Rhs, 1>(corner.source + (x + i) * step_x + y * step_y);
+        }
+      }
+    };
+    int64_t x = 0;
+    for (; x + kRowsAhead <= width; x += kRowsAhead) stage(x, kRowsAhead);
+    for (; x < width; ++x) stage(x, 1);
     for (int64_t y = 0; y < height; ++y) {
+      prefetch(corner.destination + (y + kRowsAhead) * layout.destination_strides[1],
+               Width * U::kLhsBytes);
       update_run<U>(corner.destination + y * layout.destination_strides[1],
                     layout.destination_strides[0], reinterpret_cast<char*>(tile[y]), sizeof(Rhs),
                     width, data);
