@@ -48,6 +48,8 @@ class Catalog(NamedTuple):
     is_adapted: bool = False
     """Whether it was given 32-lane warps, unasked, because of its masks."""
     is_relocatable: bool = False
+    private: tuple[str, ...] = ()
+    """Names that mean something else in any other binary that it is linked with."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -139,6 +141,7 @@ def _decode_catalog(record: dict[str, Any]) -> Catalog:
         has_state=_typed(record["has_state"], bool),
         is_adapted=_typed(record["is_adapted"], bool),
         is_relocatable=_typed(record["is_relocatable"], bool),
+        private=tuple(_typed(name, str) for name in record.get("private", ())),
     )
 
 

@@ -26,6 +26,7 @@ _QUALIFIERS = {"const", "volatile", "struct", "class", "enum", "typename", "rest
 _QUALIFIERS |= {"__restrict__", "__restrict", "__grid_constant__"}
 _TYPE_WORDS = {"void", "bool", "char", "short", "int", "long", "unsigned", "float", "double"}
 _ATTRIBUTE = re.compile(r"__\w+__|__attribute|__declspec|alignas|noexcept|requires|_Pragma")
+_VALUE = re.compile(r"([-+!~&\"'{]|\.?[0-9]).*|true|false|nullptr|sizeof")
 _WARP_CALL = re.compile(r"__(shfl|ballot|any|all|match|reduce)\w*_sync|__syncwarp")
 
 
@@ -40,6 +41,8 @@ class Declarations:
     overloaded: set[str] = field(default_factory=set)
     variables: dict[str, None] = field(default_factory=dict)
     """An ordered set."""
+    private: set[str] = field(default_factory=set)
+    """Kernels, templates and variables that another file's of the same name would not be."""
     has_hidden_state: bool = False
     """Whether it has variables whose address has no plain name, as a function's statics."""
     has_narrow_mask: bool = False
@@ -96,6 +99,8 @@ class _Head:
         return "" if is_linkage or "namespace" in self.items[:2] else None
 
     def add(self, item: str) -> None:
+        if item.startswith("(") and self.items[-1:] == ["decltype"]:
+            return
         if item.startswith("(") and self.items and _ATTRIBUTE.fullmatch(self.items[-1]):
             if self.items[-1] not in _MEMORY_SPACES:
                 self.items.pop()
@@ -114,6 +119,9 @@ class _Scanner:
         self._tokens = iter(tokens)
         self._found = found
         self._scopes: list[str] = []
+        self._are_anonymous: list[bool] = []
+        self._values: set[str] = set()
+        """Names that were given a value, and so are not types."""
         self._definitions: Counter[str] = Counter()
 
     def scan(self) -> Counter[str]:
@@ -123,11 +131,12 @@ class _Scanner:
             if len(self._scopes) > _MAX_NAMESPACE_DEPTH:
                 break
             if token == "}":
-                del self._scopes[-1:]
+                del self._scopes[-1:], self._are_anonymous[-1:]
             elif token == ";":
                 self._declare(head.items, has_body=False)
             elif token == "{" and (scope := head.scope()) is not None:
                 self._scopes.append(scope)
+                self._are_anonymous.append(head.items[-1] == "namespace")
             elif token == "{" and head.is_function:
                 self._note_statics(_take_group(token, self._tokens))
                 self._declare(head.items, has_body=True)
@@ -150,6 +159,8 @@ class _Scanner:
             head = rest[_angle_end(rest) :]
         else:
             is_defined = has_body
+        if not {"using", "namespace"} & set(head):
+            self._values |= {name for name, after in itertools.pairwise(head) if after == "="}
         if "__global__" in head:
             if is_defined:
                 self._declare_kernel(head, is_template=is_template, is_instance=is_instance)
@@ -157,9 +168,14 @@ class _Scanner:
             self._declare_variables(head, is_plain=not (is_template or is_instance))
 
     def _declare_variables(self, head: list[str], *, is_plain: bool) -> None:
+        if _MEMORY_SPACES & set(head) and not {"asm", "operator"} & set(head):
+            head = ["{ }" if self._is_initialiser(item) else item for item in head]
         names = [name for name in _variable_names(head) if not name.startswith("unigpu_")]
         if is_plain and _MEMORY_SPACES & set(head) and "__managed__" not in head:
-            self._found.variables |= {"".join(self._scopes) + name: None for name in names}
+            qualified = ["".join(self._scopes) + name for name in names]
+            self._found.variables |= dict.fromkeys(qualified)
+            if self._is_private(head) or "inline" not in head:
+                self._found.private.update(qualified)
         elif names and (_MEMORY_SPACES & set(head) or _is_mutable_global(head)):
             self._found.has_hidden_state = True
 
@@ -173,6 +189,8 @@ class _Scanner:
         except ValueError:
             return
         labels = tuple(map(_label, _split(head[end].split(" ")[1:-1])))
+        if self._is_private(head):
+            self._found.private.add(name)
         if is_template:
             self._found.templates[name] = labels
         elif not is_instance or "<" in name:
@@ -185,9 +203,26 @@ class _Scanner:
     def _note_statics(self, body: list[str]) -> None:
         for index in (i for i, token in enumerate(body) if token == "static"):
             words = re.split(r"[;={[]", " ".join(body[max(index - 2, 0) : index]))[-1].split()
-            words += re.split(r"[;={[]", " ".join(body[index : index + 32]))[0].split()
-            if not (_NOT_STATE | {"const", "(", "operator"}) & set(words):
+            head, tokens = _Head(), iter(body[index : index + 64])
+            for token in itertools.takewhile(lambda token: token not in ";={[", tokens):
+                head.add(" ".join(_take_group(token, tokens)) if token == "(" else token)
+            words += head.items
+            groups = [word for word in words if word.startswith("(")]
+            is_function = not (all(map(self._is_initialiser, groups)) or groups[0][:3] == "( *")
+            is_const = "const" in itertools.takewhile(lambda word: word != "*", reversed(words))
+            if not (is_function or is_const or (_NOT_STATE | {"operator"}) & set(words)):
                 self._found.has_hidden_state = True
+
+    def _is_initialiser(self, item: str) -> bool:
+        """Whether it is like the brackets of `int count(0)`, as opposed to a list of parameters."""
+        if not item.startswith("("):
+            return False
+        _, first, second, third, *_ = [*item.split(" "), "", "", ""]
+        is_call = second == "(" and _VALUE.fullmatch(third) and third != "&"
+        return bool(_VALUE.fullmatch(first) or first in self._values or is_call)
+
+    def _is_private(self, head: list[str]) -> bool:
+        return "static" in head or any(self._are_anonymous)
 
 
 def _take_group(opener: str, tokens: Iterator[str]) -> list[str]:

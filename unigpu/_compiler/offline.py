@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unigpu._compiler.binary import Binary, Catalog, decode
+from unigpu._compiler.names import template_of
 from unigpu.backend.compiler import Linking
 from unigpu.backend.errors import CompileError, UnsupportedError
 from unigpu.backend.registry import compiler_for
@@ -103,21 +105,19 @@ def _require_linkable(parts: list[Binary]) -> None:
 def _merge(catalogs: list[Catalog]) -> Catalog:
     """A name that means different things in two parts, as a static one may, is left out."""
     kernels = {name: entry for part in catalogs for name, entry in part.kernels.items()}
+    variables = {name: entry for part in catalogs for name, entry in part.variables.items()}
     overloaded = {name for part in catalogs for name in part.overloaded}
+    private = {name for part in catalogs for name in part.private}
+    counts = Counter(name for part in catalogs for name in (*part.kernels, *part.variables))
+    overloaded |= {name for name, n in counts.items() if n > 1 and template_of(name) in private}
     for part in catalogs:
         overloaded |= {
             name for name, entry in part.kernels.items() if entry.symbol != kernels[name].symbol
         }
-    names = [name for part in catalogs for name in part.variables]
     return Catalog(
         warp_size=catalogs[0].warp_size,
         kernels={name: entry for name, entry in kernels.items() if name not in overloaded},
-        variables={
-            name: entry
-            for part in catalogs
-            for name, entry in part.variables.items()
-            if names.count(name) == 1
-        },
+        variables={name: entry for name, entry in variables.items() if name not in overloaded},
         templates=tuple(dict.fromkeys(name for part in catalogs for name in part.templates)),
         overloaded=tuple(sorted(overloaded)),
         has_state=any(part.has_state for part in catalogs),

@@ -110,6 +110,7 @@ class _Translation:
             has_state=bool(entries["variable"]) or found.has_hidden_state,
             is_adapted=is_adapted,
             is_relocatable=self._program.relocatable,
+            private=tuple(sorted(found.private)),
         )
         return Binary(target, result.image, result.log, catalog)
 

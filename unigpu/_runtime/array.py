@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -53,6 +54,14 @@ class Array(ArrayBase):
 
     def __bool__(self) -> bool:
         raise TypeError("an Array has no truth value: test its size, or what to_numpy() gives")
+
+    def __eq__(self, other: object) -> bool:
+        """Python's default would make `a[0] == 0` false, whatever the array holds."""
+        if other is not self and isinstance(other, Number | list | tuple | Array):
+            raise TypeError("an Array has no comparisons: compare what to_numpy() gives, or use is")
+        return True if other is self else NotImplemented
+
+    __hash__ = ArrayBase.__hash__
 
     def __getitem__(self, key: Any) -> Array:
         """A view, by basic indexing or by a field's name. One element gives a 0-d view."""

@@ -191,7 +191,9 @@ class Device(DeviceBase):
         """
         queue = self._resolve_stream(stream)
         wanted = None if dtype is None else layout.as_dtype(dtype)
-        source = importing.as_source(obj, queue, wanted)
+        source = importing.as_source(
+            obj, queue, None if wanted is None else wanted.base, converts=True
+        )
         if wanted is not None and source.dtype != wanted:
             if isinstance(source, Array):
                 raise TypeError(f"asarray converts only host data, not {source!r} to {wanted}")

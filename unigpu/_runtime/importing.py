@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Number
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from unigpu._runtime.device import Device
     from unigpu._runtime.stream import Stream
     from unigpu.backend import MemoryKind
+
+_INTEGERS = (int, np.integer, np.bool_)
 
 
 def from_dlpack(obj: Any, *, stream: Stream | None = None) -> Array:
@@ -104,29 +107,45 @@ def is_host_array(obj: Any) -> bool:
     return obj.__dlpack_device__()[0] in dlpack.HOST_TYPES
 
 
-def as_source(obj: Any, stream: Stream, dtype: np.dtype[Any] | None) -> Any:
-    """Data to copy from: an `Array`, or else a NumPy array. Python's own numbers take `dtype`."""
+def as_source(
+    obj: Any, stream: Stream, dtype: np.dtype[Any] | None, *, converts: bool = False
+) -> Any:
+    """Data to copy from: an `Array`, or else a NumPy array. Python's own numbers take `dtype`.
+
+    With `converts`, so does whatever else NumPy would convert, such as a float to an integer.
+    """
     if isinstance(obj, ArrayBase):
         return obj
     if isinstance(obj, np.ndarray | np.generic):
         return _unmasked(obj)
     array = _wrap(obj, stream)
     if array is None:
-        return _from_python(obj, dtype)
+        return _from_python(obj, dtype, converts)
     # The cpu device exports its own memory as host memory, and must get it back as its own.
     if is_host_array(obj) and array.device.pointer_kind(array._low) != "device":
         return host_view(array)
     return array
 
 
-def _from_python(obj: Any, dtype: np.dtype[Any] | None) -> NDArray[Any]:
+def _from_python(obj: Any, dtype: np.dtype[Any] | None, converts: bool) -> NDArray[Any]:
+    """What does not fit `dtype` keeps its own, for the caller to refuse."""
     if dtype is None or hasattr(obj, "__array__") or isinstance(obj, memoryview):
         return np.asarray(obj)
+    if dtype.kind in "fc" and not converts:
+        plain = np.asarray(obj)
+        if plain.dtype.kind == "O":  # NumPy would make NaN of None.
+            fits = all(isinstance(item, Number) for item in plain.flat)
+        else:
+            fits = plain.dtype.kind not in ("SUc" if dtype.kind == "f" else "SU")
+        if not fits:
+            return plain
     if dtype.kind not in "biu":
         return np.asarray(obj, dtype)
     items = np.asarray(obj, object)
-    if any(isinstance(item, float | np.floating) for item in items.flat):
-        return np.asarray(obj)  # For the caller to refuse, where NumPy would cut fractions off.
+    if not converts and not all(isinstance(item, _INTEGERS) for item in items.flat):
+        plain = np.asarray(obj)
+        if plain.dtype.kind not in "biu":  # NumPy would cut fractions off.
+            return plain
     result = np.asarray(obj, dtype)
     if dtype.kind != "b":
         # NumPy refuses a Python int that is out of range, but wraps its own.

@@ -7,12 +7,12 @@ import functools
 import re
 from typing import TYPE_CHECKING
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from unigpu._compiler.binary import Catalog
 from unigpu._compiler.names import canonical_name, demangle, template_of
 from unigpu._runtime.image import LoadedImage
+from unigpu._runtime.layout import as_dtype
 from unigpu._runtime.symbols import find_symbol, listed, require_layout, require_variable_dtype
 from unigpu.backend.compiler import ImageContents
 from unigpu.backend.errors import CompileError
@@ -126,7 +126,10 @@ class Module:
         """
         if not isinstance(name, str):
             raise TypeError(f"a variable is named by a str, not {type(name).__name__}")
-        entry = self._catalog.variables.get("".join(name.split()).removeprefix("::"))
+        plain_name = "".join(name.split()).removeprefix("::")
+        if plain_name in self._catalog.overloaded:
+            raise KeyError(f"{name} is defined more than once, so it names no one variable")
+        entry = self._catalog.variables.get(plain_name)
         symbols = self._contents.variables
         symbol = entry.symbol if entry and entry.symbol in symbols else None
         symbol = symbol or find_symbol(name, symbols, self._contents.complete)
@@ -139,7 +142,7 @@ class Module:
             raise KeyError(f"the module has no variable {name!r}. Its variables: {listed(known)}")
         declared = entry.parameters()[0] if entry else None
         if declared:
-            require_variable_dtype(name, declared.element, np.dtype(dtype))
+            require_variable_dtype(name, declared.element, as_dtype(dtype).base)
         try:
             array = self._loaded.variable(symbol, dtype)
         except KeyError:
@@ -158,7 +161,10 @@ class Module:
         if entry := catalog.kernels.get(name):
             return self._loaded.kernel(name, entry.symbol, entry.parameters())
         if name in catalog.overloaded:
-            raise KeyError(f"{name} is overloaded, so it names no one kernel. Rename all but one")
+            raise KeyError(
+                f"{name} is overloaded, or static in several linked parts, so it names no one "
+                "kernel. Rename all but one"
+            )
         if name in catalog.templates:
             raise KeyError(f"{name} is a template: name an instance, such as {name}<float>")
         is_instance = template_of(name) in catalog.templates

@@ -50,6 +50,8 @@ def require_layout(
 
 def require_variable_dtype(name: str, element: Element, dtype: np.dtype[Any]) -> None:
     """Bytes always do, and so does the other sign, since both show the bits as they are."""
+    if dtype.kind == "c" and element.lanes % 2 == 0:  # An array of pairs is one run of lanes.
+        element = element._replace(lanes=2)
     same_integer = dtype.isnative and dtype.name.lstrip("u") == element.scalar.lstrip("u")
     if not (
         element.scalar == "struct" or dtype == np.uint8 or same_integer or element.accepts(dtype)

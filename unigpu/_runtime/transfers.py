@@ -100,7 +100,8 @@ def to_numpy(source: Array, out: NDArray[Any] | None, stream: Stream) -> NDArray
         strided.copy(packed, source, stream)
         source = packed
     start = address_of(result)
-    if result.flags.c_contiguous and not source._low - result.nbytes < start < source._high:
+    overlaps = source._low - result.nbytes < start < source._high
+    if result.flags.c_contiguous and not overlaps and not _selects_fields(result):
         download(result, source, stream)
     else:
         result[...] = to_numpy(source, None, stream)
@@ -187,6 +188,11 @@ def _is_plain_copy(destination: Array, source: Array) -> bool:
 
 def _is_dense(array: Array) -> bool:
     return array._contiguous or layout.is_dense(array.shape, array.strides, array.dtype.itemsize)
+
+
+def _selects_fields(host: NDArray[Any]) -> bool:
+    """Whether it may be like `a[["x", "z"]]`, whose padding holds the other fields."""
+    return host.dtype.names is not None and getattr(host.base, "dtype", host.dtype) != host.dtype
 
 
 def _check_writable(array: Array) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+import weakref
 
 import numpy as np
 import pytest
@@ -136,6 +137,40 @@ def test_copy_from_and_fill_write_only_the_view(unigpu_device):
 def test_a_large_strided_view_comes_back(unigpu_device):
     host = pattern((600, 500), np.int32)
     assert_same(unigpu_device.asarray(host)[::-50, ::7], host[::-50, ::7])
+
+
+def test_python_values_become_what_numpy_makes_of_them(unigpu_device):
+    for values, dtype in [([2**62 + 1, 1.5], "i8"), ([1, 2], ("f4", 3)), ([10**30, True], "f8")]:
+        assert_same(unigpu_device.asarray(values, dtype), np.asarray(values, dtype))
+    with pytest.raises(OverflowError, match="300"):
+        unigpu_device.asarray([300, 1.0], np.uint8)
+
+
+def test_copy_from_takes_only_numbers_that_fit(unigpu_device):
+    for dtype in "?Bf":
+        array = unigpu_device.zeros(2, dtype)
+        for source in (None, [1, None], "1", [np.complex64(1j)]):
+            with pytest.raises(TypeError, match="never converts"):
+                array.copy_from(source)
+        array.copy_from([np.array(1), np.False_])
+        assert_same(array, np.array([1, 0], dtype))
+
+
+def test_comparisons_are_refused_rather_than_false(unigpu_device):
+    array = unigpu_device.zeros(2, np.int32)
+    for other in (0, 0.0, [0, 0], array[:]):
+        with pytest.raises(TypeError, match="to_numpy"):
+            _ = array == other
+        with pytest.raises(TypeError, match="to_numpy"):
+            _ = other != array
+    assert weakref.WeakKeyDictionary({array: 1})[array] == 1
+
+
+def test_to_numpy_into_some_fields_leaves_the_others(unigpu_device):
+    records = np.ones(3, [("x", "f4"), ("y", "f4"), ("z", "f4")])
+    out = records[["x", "z"]]
+    unigpu_device.zeros(3, out.dtype).to_numpy(out=out)
+    assert records.tolist() == [(0, 1, 0)] * 3
 
 
 def test_copy_from_broadcasts_and_never_converts(unigpu_device):

@@ -241,3 +241,25 @@ def test_separately_compiled_code_is_linked(unigpu_device):
         unigpu.link([caller])
     with pytest.raises(unigpu.CompileError, match=r"offset|shift"):
         unigpu.link([caller, library, library])
+
+
+@pytest.mark.unigpu_requires("linking")
+def test_a_name_that_linked_parts_each_keep_to_themselves_is_refused(unigpu_device):
+    source = """
+        static __device__ int own = N;
+        inline __device__ float2 common[2];
+        static __global__ void twin(int* out) { *out = N; }
+        __global__ void READ(int* out) { *out = own++ + common[1].y; }"""
+    parts = [
+        unigpu.compile(source, target=unigpu_device.target, defines=defines, relocatable=True)
+        for defines in ({"N": 1, "READ": "first"}, {"N": 2, "READ": "second"})
+    ]
+    module = unigpu_device.load(unigpu.link(parts))
+    with pytest.raises(KeyError, match="no one kernel"):
+        module["twin"]
+    with pytest.raises(KeyError, match="no one variable"):
+        module.variable("own", np.int32)
+    with pytest.raises(TypeError, match="float32"):
+        module.variable("common", np.int32)
+    module.variable("common", np.complex64).fill(10j)
+    assert (stored_by(module["first"]), stored_by(module["second"])) == (11, 12)
