@@ -177,6 +177,10 @@ class Bench:
         ours = lambda: self.our_launches(x, y), y.cpu
         return self.race({"unigpu": ours, "CuPy": (cupy_batch, v.cpu)})
 
+    def launch_with_cupy_arrays(self) -> Figures:
+        x, y = self.cupy.asarray(X), self.cupy.zeros(N, "f")
+        return self.race({"unigpu": (lambda: self.our_launches(x, y), y.get)}, rounds=21)
+
     def small_apply(self) -> Figures:
         op, (x, y) = unigpu.reduction("sum", np.float32), self.arrays()
 
@@ -320,6 +324,7 @@ class Bench:
             yield "the same, no context current (us)", self.launch_with_no_current_context
         if self.torch and self.cupy:
             yield "launch with two PyTorch tensors (us)", self.launch_with_tensors
+            yield "launch with two CuPy arrays (us)", self.launch_with_cupy_arrays
         yield "launch and wait (us)", self.launch_and_wait
         yield "allocate and drop 4 KiB (us)", self.allocate
         yield "10^6 launches and allocations (MiB grown)", self.million

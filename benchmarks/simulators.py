@@ -138,8 +138,9 @@ def compare_on_gpu(dev: unigpu.Device, cupy: Any, case: Case) -> dict[str, float
         cupy.RawKernel(case.source.read_text(), case.name),
     )
     arguments = case.upload(cupy.asarray)
+    shared = [dev.asarray(a) if isinstance(a, cupy.ndarray) else a for a in arguments]
     launches = {
-        "cuda": lambda: ours(*arguments, grid=case.grid, block=case.block),
+        "cuda": lambda: ours(*shared, grid=case.grid, block=case.block),
         "CuPy": lambda: theirs(case.grid, case.block, tuple(arguments)),
     }
     for launch in launches.values():

@@ -148,6 +148,8 @@ class TestStreams:
         self.first, self.second = device.create_stream(), device.create_stream()
         self.planted = planted
         device.synchronize()
+        yield
+        vars(self).clear()
 
     def write(self, stream, part=slice(None)):
         self.planted["write_at"](self.data[part], 0, grid=1, block=16, stream=stream)

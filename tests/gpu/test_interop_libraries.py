@@ -86,6 +86,17 @@ def test_cupy_both_ways(cuda, module, cupy):
         module["add"](theirs.T, ours, **SHAPE)
 
 
+def test_only_cupy_arrays_that_need_no_ordering_take_the_fast_path(cuda, cupy):
+    theirs = cupy.arange(64, dtype=np.int32)[8:]
+    ours = native.exchange(theirs, cuda.default_stream)
+    assert (ours.ptr, ours.shape, ours.dtype) == (theirs.data.ptr, (56,), np.int32)
+    assert native.exchange(theirs[::2], cuda.default_stream) is None
+    assert native.exchange(theirs, cuda.create_stream()) is None
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        assert native.exchange(theirs, cuda.default_stream) is None
+        assert native.exchange(theirs, cuda.wrap_stream(stream)) is not None
+
+
 def test_torch_both_ways(cuda, module, torch):
     host = pattern((8, 8), np.int32)
     theirs, ours = torch.tensor(host, device="cuda"), cuda.asarray(host)

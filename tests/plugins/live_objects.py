@@ -13,6 +13,7 @@ import unigpu
 from unigpu._runtime import selection
 
 BEFORE = pytest.StashKey[dict]()
+REAL_STATE = selection._state  # Some tests put another in its place while they run.
 
 
 def count(device):
@@ -30,7 +31,7 @@ def count(device):
 
 
 def devices():
-    return list(selection._state.devices.values())
+    return list(REAL_STATE.devices.values())
 
 
 def leaks(device, before):

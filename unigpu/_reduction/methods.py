@@ -74,7 +74,11 @@ def _rows(layout: Layout, operands: Operands, walk: str, lanes: int) -> Method:
         if not _rows_start_on(boundary, operands.destination, strides):
             items += boundary // operands.lhs_bytes
     depth = unroll(lanes * operands.itemsize)
-    blocks = divide_up(items * (layout.count // length), THREADS * depth)
+    row_count = layout.count // length
+    if walk == "kStacked":
+        height = layout.axes[1].extent
+        row_count = row_count // height * divide_up(height, depth) * depth
+    blocks = divide_up(items * row_count, THREADS * depth)
     if len(layout.axes) == 1:
         kernel = instance("run_kernel", operands.update, lanes > 1, depth)
         return Method("elementwise.h", kernel, blocks, takes_run=True)
@@ -130,6 +134,8 @@ def gpu_method(layout: Layout, operands: Operands) -> Method:
             return _rows(layout, operands, "kWrapped", lanes)
     elif wraps and x.extent < 16 * lanes and x.extent % lanes:
         return _rows(layout, operands, "kWrapped", lanes)
+    elif x.extent >= 32 * lanes and y.extent >= 16:
+        return _rows(layout, operands, "kStacked", lanes)
     return _rows(layout, operands, "kRows", row_lanes)
 
 

@@ -1,6 +1,6 @@
 """A launch's arguments, checked against the kernel's parameters and converted.
 
-The extension stores Python numbers, and arrays like the last one accepted, by itself. All else
+The extension stores plain numbers, and arrays like the last one accepted, by itself. All else
 comes here, and so does whatever it would have to refuse.
 """
 
@@ -39,6 +39,8 @@ class Slot(SlotBase):
         self.alignment_mask = max(parameter.element.alignment, 1) - 1
         if form == "integer":
             self.least, self.most = np.iinfo(scalar).min, min(np.iinfo(scalar).max, _INT64.max)
+        if form in ("integer", "float32", "float64"):
+            self.numpy_type = np.dtype(scalar).type
 
     def convert(self, value: Any, stream: Stream) -> tuple[bytes | Array, bool]:
         """The argument's bytes or its array, and whether the launch must wait for the kernel."""

@@ -25,6 +25,9 @@ _DTYPES: dict[tuple[int, int], np.dtype[Any]] = {
     (_CODES[dtype.kind], 8 * dtype.itemsize): dtype for dtype in map(np.dtype, "?bBhHiIlLefdFD")
 }
 
+for _key, _dtype in _DTYPES.items():
+    remember_dlpack_dtype(*_key, _dtype)
+
 
 def type_code(dtype: np.dtype[Any]) -> int:
     code = _CODES.get(dtype.kind, -1)

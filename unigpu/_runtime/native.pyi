@@ -146,6 +146,7 @@ class SlotBase:
     alignment_mask: int
     writes: bool
     accepted_dtype: np.dtype[Any] | None
+    numpy_type: type | None
     def __init__(self, form: str, size: int, rank: int) -> None: ...
 
 class KernelBase:

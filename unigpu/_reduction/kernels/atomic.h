@@ -9,8 +9,10 @@
 extern "C" {
 // The runtime points every module of a device at the same table. Each of the parts that are linked
 // into one module may define the pointer.
-#if !defined(UNIGPU_CUDA) || defined(__CUDACC_RDC__)
+#if !defined(UNIGPU_CUDA)
 __attribute__((weak))
+#elif defined(__CUDACC_RDC__)
+inline  // NVRTC 13.0 ignores the attribute.
 #endif
 __device__ unsigned* unigpu_lock_table;
 }
@@ -96,6 +98,22 @@ UNIGPU_DETAIL_INLINE void update_by_swap(char* address, Change change) {
   }
 }
 
+// For shared memory under a lock, where compute-sanitizer takes any plain store for a race.
+template <class T>
+UNIGPU_DETAIL_INLINE void store_by_atomics(char* address, const T& value) {
+  using Words = Stored<T, 1, 4>;
+  using W = Word<Words::kWordBytes>;
+  const Words stored = bit_cast<Words>(value);
+  for (const W word : stored.words) {
+    if constexpr (sizeof(W) == 4) {
+      atomicExch(&at<W>(address), word);
+    } else {
+      update_by_swap<W>(address, [&](W& part) { part = word; });
+    }
+    address += sizeof(W);
+  }
+}
+
 template <class T, int Alignment, bool Shared, class Change>
 UNIGPU_DETAIL_INLINE void update_under_lock(char* address, unsigned* lock, Change change) {
   const auto fence = [] { Shared ? __threadfence_block() : __threadfence(); };
@@ -108,7 +126,11 @@ UNIGPU_DETAIL_INLINE void update_under_lock(char* address, unsigned* lock, Chang
       fence();
       T value = load<T, Alignment>(address);
       change(value);
-      store<Alignment>(address, value);
+      if constexpr (Shared) {
+        store_by_atomics(address, value);
+      } else {
+        store<Alignment>(address, value);
+      }
       fence();
       atomicExch(lock, 0u);
       waiting = false;

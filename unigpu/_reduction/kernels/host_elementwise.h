@@ -45,7 +45,9 @@ __global__ void host_rows_kernel(const ReductionLayout layout, typename U::Data 
 constexpr int kRowsAhead = 4;
 
 UNIGPU_DETAIL_INLINE void prefetch(const char* address, int nbytes) {
+#ifdef UNIGPU_CPU
   for (int offset = 0; offset < nbytes; offset += 64) __builtin_prefetch(address + offset);
+#endif
 }
 
 // The source is copied tile by tile, because rows that lie a power of two apart would evict each

@@ -9,6 +9,7 @@ namespace unigpu::detail::reduction {
 enum class Walk {
   kRun,          // there is one row
   kRows,         // a row is axis 0
+  kStacked,      // rows are long and many: a thread finds its place once, and takes it in several
   kWrapped,      // axis 0 is short and the destination runs on into axis 1: both form a row
   kInterleaved,  // axis 1 is short and the source's fastest: its rows take turns, so that the
                  // source's cache lines are used up while they are still in L1
@@ -84,8 +85,12 @@ class Rows {
     }
   }
 
-  UNIGPU_DETAIL_INLINE int64_t item_count() const {
+  // When rows are stacked, this counts stacks of `height` items.
+  UNIGPU_DETAIL_INLINE int64_t item_count(int height) const {
     const int64_t outer = W == Walk::kRun ? 1 : count_from(layout_, kOuterAxis);
+    if constexpr (W == Walk::kStacked) {
+      return outer * divide_up(layout_.shape[1], height) * items_per_row_;
+    }
     if constexpr (W != Walk::kInterleaved) return outer * items_per_row_;
     return outer * layout_.shape[1] * divide_up(items_per_row_, kItemsPerTurn) * kItemsPerTurn;
   }
@@ -93,6 +98,36 @@ class Rows {
   UNIGPU_DETAIL_INLINE void fetch(int64_t index, Item& item) const {
     Cursor row = origin(layout_);
     const int64_t place = seek_row(index, row);
+    fetch_from_row(row, place, item);
+  }
+
+  template <int Height>
+  UNIGPU_DETAIL_INLINE void fetch_stack(int64_t index, Item (&items)[Height]) const {
+    const int64_t place = split_off(index, items_per_row_), row_count = layout_.shape[1];
+    const int64_t top = split_off(index, divide_up(row_count, Height)) * Height;
+    Cursor row = origin(layout_);
+    row.advance(layout_, 1, top);
+    row.seek(layout_, kOuterAxis, index);
+#pragma unroll
+    for (int i = 0; i < Height; ++i) {
+      items[i].lanes = 0;
+      if (i == 0 || top + i < row_count) fetch_from_row(row, place, items[i]);
+      row.advance(layout_, 1, 1);
+    }
+  }
+
+  static UNIGPU_DETAIL_INLINE void commit(const Item& item, const typename U::Data& data) {
+    if (item.lanes == Lanes) {
+      U::template commit<Lanes>(item.destination, item.old, bit_cast<Pack<Rhs, Lanes>>(item.source),
+                                data);
+    } else if (Lanes > 1 && item.lanes == 1) {
+      U::template commit<1>(item.destination, item.single_old,
+                            bit_cast<Pack<Rhs, 1>>(item.single_source), data);
+    }
+  }
+
+ private:
+  UNIGPU_DETAIL_INLINE void fetch_from_row(const Cursor& row, int64_t place, Item& item) const {
     int64_t first = place;
     item.lanes = Lanes;
     if constexpr (Lanes > 1) {
@@ -113,17 +148,6 @@ class Rows {
     fetch_elements(row.source, first, item);
   }
 
-  static UNIGPU_DETAIL_INLINE void commit(const Item& item, const typename U::Data& data) {
-    if (item.lanes == Lanes) {
-      U::template commit<Lanes>(item.destination, item.old, bit_cast<Pack<Rhs, Lanes>>(item.source),
-                                data);
-    } else if (Lanes > 1 && item.lanes == 1) {
-      U::template commit<1>(item.destination, item.single_old,
-                            bit_cast<Pack<Rhs, 1>>(item.single_source), data);
-    }
-  }
-
- private:
   // Moves to the row of an item and returns the item's place in it.
   UNIGPU_DETAIL_INLINE int64_t seek_row(int64_t index, Cursor& row) const {
     int64_t within_turn = 0, places = items_per_row_;
@@ -182,15 +206,20 @@ template <class U, int Lanes, Walk W, int Unroll>
 UNIGPU_DETAIL_INLINE void update_rows(const ReductionLayout& layout, const typename U::Data& data) {
   using Walker = Rows<U, Lanes, W>;
   const Walker rows(layout);
-  const int64_t count = rows.item_count(), per_block = blockDim.x * Unroll;
+  const int64_t count = rows.item_count(Unroll);
+  const int64_t per_block = blockDim.x * (W == Walk::kStacked ? 1 : Unroll);
 #pragma unroll 1
   for (int64_t first = blockIdx.x * per_block + threadIdx.x; first < count;
        first += gridDim.x * per_block) {
     typename Walker::Item items[Unroll];
+    if constexpr (W == Walk::kStacked) {
+      rows.fetch_stack(first, items);
+    } else {
 #pragma unroll
-    for (int i = 0; i < Unroll; ++i) {
-      items[i].lanes = 0;
-      if (first + i * blockDim.x < count) rows.fetch(first + i * blockDim.x, items[i]);
+      for (int i = 0; i < Unroll; ++i) {
+        items[i].lanes = 0;
+        if (first + i * blockDim.x < count) rows.fetch(first + i * blockDim.x, items[i]);
+      }
     }
 #pragma unroll
     for (int i = 0; i < Unroll; ++i) Walker::commit(items[i], data);

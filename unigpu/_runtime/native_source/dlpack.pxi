@@ -1,4 +1,4 @@
-# DLPack's structs (version 1). The rules for streams and devices are in interop.py.
+# DLPack's structs (version 1). The rules for streams and devices are in importing.py and exporting.py.
 
 cdef struct DLTensor:
     void* data
@@ -39,6 +39,9 @@ cdef enum:
     FLAG_READ_ONLY = 1
     FLAG_COPIED = 2
     CODE_COMPLEX = 5
+    DEVICE_CUDA = 2
+    NO_ORDERING = -1
+    CUDA_LEGACY_STREAM = 1
     MAX_RANK = 64
 
 cdef extern from "Python.h" nogil:
@@ -127,28 +130,60 @@ cdef DLPackExchangeAPI* exchange_api(cls) except? NULL:
     return api
 
 
-cpdef ArrayBase exchange(obj, StreamBase stream):
-    """Wraps a tensor through its type's C exchange API, for one operation on `stream`.
+cdef object plain_dtype(DLTensor* tensor, DeviceBase device):
+    """The dtype, if the tensor is in the device's own memory and needs no closer look."""
+    if tensor.device_type != device._dlpack_type or tensor.device_id != device._dlpack_id:
+        return None
+    if tensor.lanes != 1 or tensor.code == CODE_COMPLEX:
+        return None
+    return dlpack_dtypes.get(tensor.code << 8 | tensor.bits)
 
-    Gives None where there is no such API, or for any tensor that needs a closer look.
+
+cdef ArrayBase exchange_unordered(obj, StreamBase stream):
+    """Wraps a C-ordered array, such as CuPy's, whose own work is queued on this very stream.
+
+    Only one protocol names that stream, and only the other names the device.
+    """
+    cdef Tensor taken
+    cls = type(obj)
+    if not (hasattr(cls, "__cuda_array_interface__") and hasattr(cls, "__dlpack__")):
+        return None
+    try:
+        interface = obj.__cuda_array_interface__
+        if (
+            interface.get("stream") != (stream._timeline.handle or CUDA_LEGACY_STREAM)
+            or interface.get("strides") is not None or interface.get("mask") is not None
+            or interface["data"][1] or interface["typestr"][0] == ">"
+        ):
+            return None
+        taken = Tensor(obj.__dlpack__(stream=NO_ORDERING, max_version=(1, 0)))
+    except Exception:
+        return None
+    dtype = plain_dtype(taken.tensor, stream._device)
+    return None if dtype is None else taken.to_array(stream._device, "device", dtype)
+
+
+cpdef ArrayBase exchange(obj, StreamBase stream):
+    """Wraps a tensor for one operation on `stream`, through its type's C exchange API if it has one.
+
+    Gives None where there is no quick way, or for any tensor that needs a closer look.
     """
     cdef DeviceBase device = stream._device
     cdef DLPackExchangeAPI* api = exchange_api(type(obj))
     cdef DLManagedTensorVersioned* managed = NULL
     cdef void* producer = NULL
-    if api == NULL or device._dlpack_type == 0:
+    if device._dlpack_type == 0:
         return None
+    if api == NULL:
+        return exchange_unordered(obj, stream) if device._dlpack_type == DEVICE_CUDA else None
     cdef Tensor taken = Tensor.__new__(Tensor)
     if api.managed_from_object(<PyObject*>obj, &managed) != 0:
         PyErr_Clear()
         return None
     taken.versioned, taken.tensor = managed, &managed.tensor
     cdef DLTensor* tensor = taken.tensor
-    dtype = dlpack_dtypes.get(tensor.code << 8 | tensor.bits)
-    if (
-        dtype is None or tensor.lanes != 1 or tensor.code == CODE_COMPLEX
-        or tensor.device_type != device._dlpack_type or tensor.device_id != device._dlpack_id
-    ):
+    dtype = plain_dtype(tensor, device)
+    if dtype is None:
         return None
     cdef ArrayBase array = taken.to_array(device, "device", dtype)
     # PyTorch negates lazily only in the imaginary part of a conjugate, whose elements have gaps.

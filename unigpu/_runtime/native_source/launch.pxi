@@ -18,6 +18,7 @@ cdef extern from "Python.h":
     void unigpu_use_vectorcall(PyTypeObject*, Py_ssize_t)
     Py_ssize_t PyVectorcall_NARGS(size_t)
     PyObject** PySequence_Fast_ITEMS(object)
+    void PyObject_GC_UnTrack(void*)
 
 cdef enum:
     STACK_WORDS = 512
@@ -42,7 +43,7 @@ cdef class SlotBase:
     cdef public long long least, most
     cdef public uint64_t alignment_mask
     cdef public bint writes
-    cdef public object accepted_dtype
+    cdef public object accepted_dtype, numpy_type
 
     def __init__(self, str form, Py_ssize_t size, Py_ssize_t rank):
         self.form, self.size, self.rank = FORMS.get(form, OTHER), size, rank
@@ -120,6 +121,19 @@ cdef int set_geometry(Geometry* geometry, grid, block, shared_bytes) except -1:
     return 0
 
 
+cdef inline tuple room_for_leases(Py_ssize_t count):
+    """Cheaper than a list that grows. It is hidden from `gc`, since places may stay empty."""
+    cdef tuple leases = PyTuple_New(count)
+    PyObject_GC_UnTrack(<void*>leases)
+    return leases
+
+
+cdef inline Py_ssize_t hold(tuple leases, Py_ssize_t count, Lease lease) noexcept:
+    Py_INCREF(lease)
+    PyTuple_SET_ITEM(leases, count, lease)
+    return count + 1
+
+
 cdef class KernelBase:
     cdef VectorCall vectorcall
     cdef readonly DeviceBase device
@@ -181,7 +195,8 @@ cdef class KernelBase:
         cdef bint wait = False
         cdef StreamBase queue = self.device.resolve(stream)
         cdef Lease keep_open = queue._lease
-        cdef list leases = [self.lease]
+        cdef tuple leases = room_for_leases(1 + count)
+        cdef Py_ssize_t held = hold(leases, 0, self.lease)
         if count != len(self._slots):
             raise self._count_error(count)
         if not self.read_geometry(&geometry, grid, block, shared_bytes):
@@ -198,10 +213,12 @@ cdef class KernelBase:
             if slot.form == POINTER or slot.form == VIEW:
                 array = <ArrayBase>value if type(value) is array_type else exchange(value, queue)
                 if array is not None and slot.takes(array, self.device):
-                    leases.append(array.claim())
+                    held = hold(leases, held, array.claim())
                     slot.store_array(array, place)
                     continue
             elif slot.store_number(value, place):
+                continue
+            elif type(value) is slot.numpy_type and slot.store_number(value.item(), place):
                 continue
             converted, must_wait = slot.convert(value, queue)
             if must_wait:
@@ -212,15 +229,15 @@ cdef class KernelBase:
                 memcpy(place, <char*><bytes>converted, slot.size)
             else:
                 array = converted
-                leases.append(array.claim())
+                held = hold(leases, held, array.claim())
                 slot.store_array(array, place)
 
-        self.submit(&geometry, queue._timeline, pointers, leases)
+        self.submit(&geometry, queue._timeline, pointers, leases, held)
         if wait:
             queue.synchronize()
         return 0
 
-    cdef int submit(self, Geometry* shape, TimelineBase timeline, void** pointers, list leases) except -1:
+    cdef int submit(self, Geometry* shape, TimelineBase timeline, void** pointers, tuple leases, Py_ssize_t held) except -1:
         cdef DeviceBase device = self.device
         cdef uintptr_t current = device._context
         cdef int code = 0, restored = 0
@@ -234,7 +251,7 @@ cdef class KernelBase:
                     timeline.handle, <uintptr_t>pointers,
                 )
             finally:  # A Ctrl-C can arrive after the kernel was queued.
-                timeline.commit(leases)
+                timeline.commit(leases, held)
             return 0
         with nogil:  # A launch blocks while the driver's queue is full.
             if device._get_current != 0:
@@ -251,7 +268,7 @@ cdef class KernelBase:
                 if current != device._context:
                     restored = (<SetCurrentFunction>device._set_current)(current)
         if code == 0:
-            timeline.commit(leases)
+            timeline.commit(leases, held)
         if code != 0 or restored != 0:
             raise device._driver.launch_error(code or restored)
         return 0
@@ -322,7 +339,8 @@ cdef class PreparedLaunch:
         cdef ArrayBase array
         cdef StreamBase queue = kernel.device.resolve(stream)
         cdef Lease keep_open = queue._lease
-        cdef list leases = [kernel.lease]
+        cdef tuple leases = room_for_leases(1 + len(arrays))
+        cdef Py_ssize_t held = hold(leases, 0, kernel.lease)
         if len(arrays) != len(self.address_offsets):
             raise TypeError(f"expected {len(self.address_offsets)} arrays, not {len(arrays)}")
         if count > STACK_PARAMETERS or kernel.value_bytes > 8 * STACK_WORDS:
@@ -334,10 +352,10 @@ cdef class PreparedLaunch:
             pointers[index] = values + (<SlotBase>kernel._slots[index]).offset
         for index in range(len(arrays)):
             array, offset = <ArrayBase?>arrays[index], self.address_offsets[index]
-            leases.append(array.claim())
+            held = hold(leases, held, array.claim())
             if array.device is not kernel.device and not kernel.device._reaches(array):
                 raise TypeError(f"{kernel.device!r} cannot reach an array of {array.device!r}")
             memcpy(&address, values + offset, 8)
             address += array._address
             memcpy(values + offset, &address, 8)
-        kernel.submit(&self.geometry, queue._timeline, pointers, leases)
+        kernel.submit(&self.geometry, queue._timeline, pointers, leases, held)

@@ -48,19 +48,20 @@ cdef class TimelineBase:
 
     def stamp(self, *leases):
         """Records that the operation just queued uses what `leases` hold."""
-        self.commit(list(leases))
+        self.commit(leases, len(leases))
 
-    cdef int commit(self, list leases) except -1:
+    cdef int commit(self, tuple leases, Py_ssize_t count) except -1:
         # The ticket is taken after the work was queued, so a marker that reads it covers the work.
         cdef Resource resource
         cdef bint shared = False
+        cdef Py_ssize_t index
         self.issued += 1
-        for lease in leases:
-            resource = (<Lease?>lease).resource
+        for index in range(count):
+            resource = (<Lease?>leases[index]).resource
             resource.use(self)
             shared |= resource.producer is not None
         if shared:
-            self.hold_back({(<Lease>lease).resource.producer for lease in leases} - {None})
+            self.hold_back({(<Lease>lease).resource.producer for lease in leases[:count]} - {None})
         if self.issued >= self.due:
             self.maintain()
         return 0

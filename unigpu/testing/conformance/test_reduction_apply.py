@@ -31,6 +31,7 @@ LAYOUTS = {
     "reversed": ("basic", (1001,), whole, (1001,), lambda a: a[::-1]),
     "scalar": ("basic", (33, 65), whole, (1,), whole),
     "interior": ("advanced", (5, 6, 83), lambda a: a[1:, 1:-1, 1:-1], (4, 4, 81), whole),
+    "long rows": ("advanced", (2, 19, 533), lambda a: a[:, 1:-1, 2:], (2, 17, 531), whole),
     "row": ("advanced", (37, 96), whole, (96,), whole),
     "short row": ("advanced", (301, 3), whole, (3,), whole),
     "column": ("advanced", (301, 5), whole, (301, 1), whole),

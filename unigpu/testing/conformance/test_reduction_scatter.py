@@ -44,6 +44,17 @@ def test_structured_elements(unigpu_device, bins):
     left.check()
 
 
+def test_elements_that_are_no_whole_words(unigpu_device):
+    code = "lhs.f0 += rhs.f0; lhs.f2 += rhs.f2;"
+    op = unigpu.ReductionOp("pixels", lhs="u1,u1,u1", identity=0, apply=code, fold=code)
+    index = random_index(7, 9001)
+    left, right = Operand(unigpu_device, (7,), op.lhs), Operand(unigpu_device, index.shape, op.lhs)
+    op.scatter(left.array, unigpu_device.asarray(index), right.array)
+    for field in ("f0", "f2"):
+        np.add.at(left.host[field], index, right.host[field])
+    left.check()
+
+
 def test_narrow_values_are_not_folded_in_their_own_type(unigpu_device):
     bins, index = unigpu_device.zeros(2, np.int64), unigpu_device.zeros(1000, np.int32)
     unigpu.reduction("sum", np.int64, rhs=np.uint8).scatter(bins, index, 1)
