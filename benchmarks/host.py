@@ -18,7 +18,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -79,8 +78,9 @@ class Bench:
     def race(self, contenders: dict[str, Contender], rounds: int = 101) -> Figures:
         """Microseconds a call. Each call that has a result must have added X to it."""
         times = {name: [] for name in contenders}
-        for _ in range(1 + rounds):
+        for _ in range(rounds):
             for name, (batch, _) in contenders.items():
+                batch()  # So that no contender pays for the one before it, or gains from it.
                 self.dev.synchronize()
                 start = time.perf_counter()
                 batch()
@@ -88,8 +88,8 @@ class Bench:
         self.dev.synchronize()
         for name, (_, read) in contenders.items():
             if read is not None:
-                np.testing.assert_array_equal(read(), X * BATCH * (1 + rounds), err_msg=name)
-        return {name: statistics.median(samples[1:]) for name, samples in times.items()}
+                np.testing.assert_array_equal(read(), X * BATCH * 2 * rounds, err_msg=name)
+        return {name: statistics.median(samples) for name, samples in times.items()}
 
     def arrays(self) -> tuple[unigpu.Array, unigpu.Array]:
         return self.dev.asarray(X), self.dev.zeros(N, np.float32)
@@ -246,31 +246,6 @@ class Bench:
                     delays[name] = max(delays.get(name, 0), (time.perf_counter() - due) * 1000)
         return delays
 
-    def scaling(self) -> Figures:
-        """Ten times the objects, as a multiple of the time."""
-
-        def seconds(make: Callable[[], object], count: int) -> float:
-            self.dev.synchronize()
-            self.dev.trim()
-            start = time.perf_counter()
-            objects = [make() for _ in range(count)]
-            objects.clear()
-            self.dev.synchronize()
-            return time.perf_counter() - start
-
-        def busy_stream() -> object:
-            stream = self.dev.create_stream()
-            return stream, self.dev.zeros(N, np.float32, stream=stream)
-
-        cases = {
-            "10^4 live arrays": (lambda: self.dev.empty(N, np.float32), 10_000),
-            "100 streams": (busy_stream, 100),
-        }
-        return {
-            name: seconds(make, 10 * count) / min(seconds(make, count) for _ in range(3))
-            for name, (make, count) in cases.items()
-        }
-
     def million(self) -> Figures:
         """The growth of memory, in MiB, between the first tenth of the loop and its end."""
         dev, kernel, (x, y) = self.dev, self.kernel, self.arrays()
@@ -295,19 +270,6 @@ class Bench:
             for name, statement in statements.items()
         }
 
-    def source_size(self) -> Figures:
-        """Seconds to compile a file that no cache has seen."""
-
-        def seconds(count: int) -> float:
-            kernel = "__global__ void k{0}(float* x) {{ x[threadIdx.x] *= {0}; }}\n"
-            source = f"// {uuid.uuid4()}\n" + "".join(map(kernel.format, range(count)))
-            start = time.perf_counter()
-            self.dev.compile(source)
-            return time.perf_counter() - start
-
-        seconds(1)  # Loads the compiler.
-        return {f"{count} kernels": seconds(count) for count in (50, 500)}
-
     def first_result(self) -> Figures:
         times = {name: [] for name in FIRST_RESULT if name == "unigpu" or self.cupy}
         for _ in range(4):  # The first round fills the caches.
@@ -329,8 +291,6 @@ class Bench:
         yield "allocate and drop 4 KiB (us)", self.allocate
         yield "10^6 launches and allocations (MiB grown)", self.million
         yield "Ctrl-C during a wait (ms)", self.interrupt
-        yield "10 x as many objects (x the time)", self.scaling
-        yield "compile a file (s)", self.source_size
         yield "import, after numpy (ms)", self.import_time
         yield "small y += x (us)", self.small_apply
         yield "process start to first result (ms)", self.first_result

@@ -6,7 +6,6 @@ Contenders take turns, and a figure is the median round. Every result is checked
 """
 
 import statistics
-import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -87,34 +86,12 @@ class Services(Bench):
         np.testing.assert_array_equal(y.to_numpy(), X * CHAIN_LENGTH * (1 + CHAIN_ROUNDS))
         return {"unigpu": statistics.median(times[1:])}
 
-    def queued_tasks(self, count: int) -> float:
-        """Microseconds a task, when all are queued before the first runs."""
-        (x, y), kernel, gate = self.arrays(), self.kernel, threading.Event()
-
-        @unigpu.stream_aware
-        def step(stream: unigpu.Stream) -> None:
-            kernel(1.0, x, y, N, grid=1, block=N, stream=stream)
-
-        with unigpu.Executor(self.dev) as pool:
-            last, start = pool.submit(gate.wait), time.perf_counter()
-            for _ in range(count):
-                last = pool.submit(step, after=[last])
-            gate.set()
-            last.result()
-            seconds = time.perf_counter() - start
-        np.testing.assert_array_equal(y.to_numpy(), X * count)
-        return seconds / count * 1e6
-
     def rows(self) -> Rows:
         yield "upload 512 MiB (GB/s)", self.upload
         yield "download 512 MiB, new array (GB/s)", self.download
         yield "download 512 MiB, existing array (GB/s)", self.download_into
         yield "chain of stream-aware tasks (us a task)", lambda: self.chain(stream_aware=True)
         yield "chain of plain tasks (us a task)", lambda: self.chain(stream_aware=False)
-        yield (
-            "queued tasks (us a task)",
-            lambda: {f"of {n}": self.queued_tasks(n) for n in (1000, 10_000)},
-        )
 
 
 if __name__ == "__main__":

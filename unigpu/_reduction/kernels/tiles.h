@@ -84,24 +84,10 @@ class Tile {
       if (span.whole()) olds[i] = U::template fetch<Lanes>(span.address);
     }
 #pragma unroll
-    for (int i = 0; i < kPacks; ++i) {
-      const Span span = source_span(i);
-      if (span.whole()) at<Source>(staged(span.x, span.y)) = sources[i];
-    }
-    // Cut packs are rare. They have loops of their own, which keeps the kernel quick to compile.
-#pragma unroll 1
-    for (int i = 0; i < kPacks && cuts_packs(begin_y_, end_y_, Height, margin_y_); ++i)
-      stage_cut(source_span(i));
+    for (int i = 0; i < kPacks; ++i) stage(source_span(i), sources[i]);
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < kPacks; ++i) {
-      const Span span = destination_span(i);
-      if (span.whole()) commit(span, olds[i], data);
-    }
-#pragma unroll 1
-    for (int i = 0; i < kPacks && cuts_packs(begin_x_, end_x_, Width, margin_x_); ++i) {
-      commit_cut(destination_span(i), data);
-    }
+    for (int i = 0; i < kPacks; ++i) commit(destination_span(i), olds[i], data);
   }
 
  private:
@@ -148,17 +134,15 @@ class Tile {
            (y + source_skew(x)) * U::kRhsBytes;
   }
 
-  // Whether an edge of the arrays may fall inside a pack, along one axis of this tile.
-  static UNIGPU_DETAIL_INLINE bool cuts_packs(int begin, int end, int extent, int margin) {
-    return margin ? begin == 0 || end < extent : end % Lanes != 0;
-  }
-
-  UNIGPU_DETAIL_INLINE void stage_cut(const Span& span) const {
-    if (span.whole()) return;
+  UNIGPU_DETAIL_INLINE void stage(const Span& span, const Source& source) const {
     char* const target = staged(span.x, span.y);
+    if (span.whole()) {
+      at<Source>(target) = source;
+    } else if constexpr (Lanes > 1) {
 #pragma unroll 1
-    for (int i = larger(span.begin, 0); i < smaller(span.end, Lanes); ++i) {
-      at<Single>(target + i * U::kRhsBytes) = at<Single>(span.address + i * U::kRhsBytes);
+      for (int i = larger(span.begin, 0); i < smaller(span.end, Lanes); ++i) {
+        at<Single>(target + i * U::kRhsBytes) = at<Single>(span.address + i * U::kRhsBytes);
+      }
     }
   }
 
@@ -168,17 +152,16 @@ class Tile {
 
   UNIGPU_DETAIL_INLINE void commit(const Span& span, const Old& old,
                                    const typename U::Data& data) const {
-    Pack<Rhs, Lanes> rhs;
+    if (span.whole()) {
+      Pack<Rhs, Lanes> rhs;
 #pragma unroll
-    for (int i = 0; i < Lanes; ++i) rhs.lanes[i] = read(span.x + i, span.y);
-    U::template commit<Lanes>(span.address, old, rhs, data);
-  }
-
-  UNIGPU_DETAIL_INLINE void commit_cut(const Span& span, const typename U::Data& data) const {
-    if (span.whole()) return;
+      for (int i = 0; i < Lanes; ++i) rhs.lanes[i] = read(span.x + i, span.y);
+      U::template commit<Lanes>(span.address, old, rhs, data);
+    } else if constexpr (Lanes > 1) {
 #pragma unroll 1
-    for (int i = larger(span.begin, 0); i < smaller(span.end, Lanes); ++i) {
-      U::one(span.address + i * U::kLhsBytes, read(span.x + i, span.y), data);
+      for (int i = larger(span.begin, 0); i < smaller(span.end, Lanes); ++i) {
+        U::one(span.address + i * U::kLhsBytes, read(span.x + i, span.y), data);
+      }
     }
   }
 };
