@@ -42,7 +42,7 @@ class Device(DeviceBase):
     def __init__(
         self, backend: str, index: int, options: frozenset[str], driver: Driver, config: Config
     ) -> None:
-        self._backend, self._index, self._options = backend, index, options
+        self._backend, self._index = backend, index
         self._driver, self._config, self._info = driver, config, driver.info
         self._spec = "+".join([f"{backend}:{index}", *sorted(options)])
         self._checker = driver if self.supports("check") and isinstance(driver, Checking) else None

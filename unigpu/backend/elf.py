@@ -16,7 +16,6 @@ MAGIC = b"\x7fELF"
 SYMBOL_OBJECT = 1
 SYMBOL_FUNCTION = 2
 SYMBOL_THREAD_LOCAL = 6
-BINDING_LOCAL = 0
 BINDING_GLOBAL = 1
 
 _MACHINES = {62: "an x86-64 cpu", 183: "an Arm cpu", 190: "an NVIDIA GPU", 224: "an AMD GPU"}
@@ -51,10 +50,6 @@ class Symbol(NamedTuple):
     value: int
     size: int
 
-    @property
-    def is_local(self) -> bool:
-        return self.binding == BINDING_LOCAL
-
 
 def damaged(detail: str) -> CompileError:
     """The error for an image that cannot be read."""
@@ -86,7 +81,6 @@ class Elf:
             raise CompileError("the image is not a 64-bit little-endian ELF file")
         self.image = image
         header = unpack("<7xBB7xHH12xQQI2xHHHHH", image)
-        self.os_abi: int = header[0]
         self.abi_version: int = header[1]
         self.type: int = header[2]
         self.machine: int = header[3]
