@@ -68,6 +68,11 @@ def test_kernels_are_found(source, kernels):
         ("constexpr __device__ int a = 1; extern __shared__ int b[];", [], False),
         ("template <class T> __device__ T a;", [], True),
         ("int unmarked;", [], True),
+        ("__device__ unsigned int (a)[2], ((b)) = 1, (c[N]);", ["a", "b", "c"], False),
+        ("static __constant__ ns::P<int> (a);", ["a"], False),
+        ("__device__ int f(T); __device__ ns::P g(T); __device__ int (max)(T);", [], False),
+        ("void f() { static int (calls); }", [], True),
+        ("struct S { static P f(T); static If<(B)> g(T); static void h(T); };", [], False),
         ("constexpr int z = 0; __device__ P a(1, z), b(z), c(make(-1));", ["a", "b", "c"], False),
         ("__device__ decltype(1) a; __device__ int f(int (&)[2]), g(...), h();", ["a"], False),
         ("void f() { static int calls(0); }", [], True),
@@ -84,6 +89,35 @@ def test_kernels_are_found(source, kernels):
 def test_variables_are_found(source, variables, has_hidden_state):
     found = discover(source, {})
     assert (list(found.variables), found.has_hidden_state) == (variables, has_hidden_state)
+
+
+@pytest.mark.parametrize(
+    ("declaration", "has_state"),
+    [
+        ("namespace n { __device__ P a(one); }", True),
+        ("namespace n { __device__ P (a){one}; }", True),
+        ("namespace n { constexpr P a(one); __device__ P f(P); }", False),
+        ("namespace n { constexpr P a(one); __device__ Box<(a.x)> f(); }", False),
+    ],
+)
+def test_symbols_tell_a_variable_from_a_function(nvrtc, declaration, has_state):
+    source = f"""
+        enum {{ one = 1 }};
+        struct P {{ int x; __host__ __device__ constexpr P(int x) : x(x) {{}} }};
+        template <int> struct Box {{}};
+        {declaration}
+        template <class T> __global__ void t(T* out) {{ *out = n::a.x; }}"""
+    assert unigpu.compile(source, target=nvrtc)._catalog.has_state is has_state
+
+
+def test_a_static_variable_that_only_a_late_instance_uses_is_not_copied(cpu):
+    module = cpu.compile("""
+        enum { one = 1 };
+        struct P { int x; constexpr P(int x) : x(x) {} };
+        static __device__ P a(one);
+        template <class T> __global__ void t(T* out) { *out = a.x++; }""")
+    with pytest.raises(KeyError, match="kernels="):
+        module["t<int>"]
 
 
 def test_parameters_are_labelled():

@@ -25,6 +25,7 @@ _NOT_STATE = {"constexpr", "typedef", "using", "__shared__"}
 _QUALIFIERS = {"const", "volatile", "struct", "class", "enum", "typename", "restrict"}
 _QUALIFIERS |= {"__restrict__", "__restrict", "__grid_constant__"}
 _TYPE_WORDS = {"void", "bool", "char", "short", "int", "long", "unsigned", "float", "double"}
+_NOT_NAMES = _MEMORY_SPACES | _QUALIFIERS | {"static", "inline", "extern", "signed"}
 _ATTRIBUTE = re.compile(r"__\w+__|__attribute|__declspec|alignas|noexcept|requires|_Pragma")
 _VALUE = re.compile(r"([-+!~&\"'{]|\.?[0-9]).*|true|false|nullptr|sizeof")
 _WARP_CALL = re.compile(r"__(shfl|ballot|any|all|match|reduce)\w*_sync|__syncwarp")
@@ -45,6 +46,8 @@ class Declarations:
     """Kernels, templates and variables that another file's of the same name would not be."""
     has_hidden_state: bool = False
     """Whether it has variables whose address has no plain name, as a function's statics."""
+    possible_variables: set[str] = field(default_factory=set)
+    """Names in what reads as a function, as `P a(z)` does. The image's symbols tell which it is."""
     has_narrow_mask: bool = False
     """Whether a warp function is plainly given the mask `0xffffffff`."""
 
@@ -164,11 +167,23 @@ class _Scanner:
         if "__global__" in head:
             if is_defined:
                 self._declare_kernel(head, is_template=is_template, is_instance=is_instance)
-        elif not has_body and not _NOT_STATE & set(head):
-            self._declare_variables(head, is_plain=not (is_template or is_instance))
+        elif not _NOT_STATE & set(head):
+            self._note_possible_variables(head)
+            if not has_body:
+                self._declare_variables(head, is_plain=not (is_template or is_instance))
+
+    def _note_possible_variables(self, head: list[str]) -> None:
+        if not _MEMORY_SPACES & set(head):
+            return
+        for declarator in _split(head):
+            pairs = (pair for pair in itertools.pairwise(declarator) if pair[1].startswith("("))
+            for before, group in itertools.islice(pairs, 1):
+                names = [before, *re.findall(r"\w+", group)[:1]]
+                self._found.possible_variables |= {"".join(self._scopes) + name for name in names}
 
     def _declare_variables(self, head: list[str], *, is_plain: bool) -> None:
         if _MEMORY_SPACES & set(head) and not {"asm", "operator"} & set(head):
+            head = _without_brackets_round_names(head)
             head = ["{ }" if self._is_initialiser(item) else item for item in head]
         names = [name for name in _variable_names(head) if not name.startswith("unigpu_")]
         if is_plain and _MEMORY_SPACES & set(head) and "__managed__" not in head:
@@ -206,7 +221,7 @@ class _Scanner:
             head, tokens = _Head(), iter(body[index : index + 64])
             for token in itertools.takewhile(lambda token: token not in ";={[", tokens):
                 head.add(" ".join(_take_group(token, tokens)) if token == "(" else token)
-            words += head.items
+            words += _without_brackets_round_names(head.items)
             groups = [word for word in words if word.startswith("(")]
             is_function = not (all(map(self._is_initialiser, groups)) or groups[0][:3] == "( *")
             is_const = "const" in itertools.takewhile(lambda word: word != "*", reversed(words))
@@ -277,6 +292,28 @@ def _label(parameter: list[str]) -> Label:
     if len(words) < 2 or words[-1] in _TYPE_WORDS:
         return Label("", "".join(words[-1:]))
     return Label(words[-1], "" if words[-2] == "View" else words[-2])
+
+
+def _without_brackets_round_names(head: list[str]) -> list[str]:
+    """Makes `int (a)[2], (b)` into `int a[2], b`. In `int f(T)` a name has come already."""
+    items: list[str] = []
+    for item, after in itertools.pairwise([*head, ""]):
+        name = re.fullmatch(r"(?:\( )+(?:& )?([^\W\d]\w*)(?: \[ [^()]*\])?(?: \))+", item)
+        is_declared = name and not after.startswith("(") and _lacks_a_name(items)
+        items.append(name[1] if name and is_declared else item)
+    return items
+
+
+def _lacks_a_name(items: list[str]) -> bool:
+    """Whether a declaration so far is only a type, or ends with a comma."""
+    words = [
+        word
+        for word, after in itertools.pairwise([*next(_split(items), []), ""])
+        if word.isidentifier() and word not in _NOT_NAMES and after != "::"
+    ]
+    others = [word for word in words if word not in _TYPE_WORDS]
+    is_type = len(others) + (others != words) == 1 and not {",", "="} & set(items)
+    return is_type or items[-1:] == [","]
 
 
 def _is_mutable_global(head: list[str]) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from unigpu._compiler import diagnostics
 from unigpu._compiler.binary import Binary, Catalog, Entry
 from unigpu._compiler.discovery import discover
-from unigpu._compiler.names import template_of
+from unigpu._compiler.names import demangle, template_of
 from unigpu._compiler.probes import read_probe
 from unigpu._compiler.program import Program
 from unigpu._compiler.text import TEXT_NAME, line_directive
@@ -107,12 +107,20 @@ class _Translation:
             variables=entries["variable"],
             templates=tuple(found.templates),
             overloaded=tuple(sorted(found.overloaded)),
-            has_state=bool(entries["variable"]) or found.has_hidden_state,
+            has_state=bool(entries["variable"]) or self._has_other_state(result.image),
             is_adapted=is_adapted,
             is_relocatable=self._program.relocatable,
             private=tuple(sorted(found.private)),
         )
         return Binary(target, result.image, result.log, catalog)
+
+    def _has_other_state(self, image: bytes) -> bool:
+        """Symbols alone cannot tell: NVIDIA's compiler makes a variable of every constant."""
+        found = self.found
+        if found.has_hidden_state or self._program.relocatable or not found.templates:
+            return found.has_hidden_state
+        symbols = self._compiler.inspect(image).variables if found.possible_variables else ()
+        return not found.possible_variables.isdisjoint(map(demangle, symbols))
 
     def _compile(self, subjects: Sequence[_Subject]) -> CompileResult:
         program = self._program

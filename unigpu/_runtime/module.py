@@ -190,7 +190,8 @@ class Module:
         for other, known in catalog.kernels.items():
             if known.symbol == entry.symbol:  # Another spelling, such as `unsigned int`.
                 return self[other]
-        if catalog.has_state:
+        # A static variable is in an image only if one of its kernels uses it.
+        if catalog.has_state or binary._catalog.has_state:
             raise KeyError(
                 f"{name} was not compiled, and a second image would have its own copies of the "
                 f"module's variables. Compile the source with kernels=[{name!r}]"
