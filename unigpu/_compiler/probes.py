@@ -46,6 +46,8 @@ def _element(family: str, lane_size: int, size: int, alignment: int, type_name: 
     if min(lane_size, size, alignment) < 1:
         raise ValueError("a type has no size")
     if family == "struct":
-        return Element("struct", lane_size, alignment, type_name or "struct")
+        is_long_double = type_name == "double" and lane_size == alignment
+        spelling = "long double" if is_long_double else type_name or "struct"
+        return Element("struct", lane_size, alignment, spelling)
     scalar = family if family in ("bool", "char") else f"{family}{lane_size * 8}"
     return make_element(scalar, size // lane_size, alignment)

@@ -49,7 +49,7 @@ class Element(NamedTuple):
         """Whether an array of `dtype` holds such elements, or their lanes."""
         if self.scalar == "void":
             return True
-        if not dtype.isnative:
+        if not dtype.isnative or self.spelling == "long double":
             return False
         if self.scalar == "struct":
             return dtype.itemsize == self.size and _is_laid_out_as_struct(dtype, self.alignment)
@@ -64,8 +64,13 @@ class Element(NamedTuple):
         """The dtypes that `accepts` takes, in words for a message."""
         if self.scalar == "void":
             return "any dtype"
+        if self.spelling == "long double":
+            return "no dtype: long double differs between backends, so declare it double"
         if self.scalar == "struct":
-            return f"a structured dtype of {self.size} bytes, laid out as C does (align=True)"
+            return (
+                f"a structured dtype of {self.size} bytes, laid out as C does (align=True) "
+                "in the machine's byte order"
+            )
         if self.lanes == 2 and self.scalar in _COMPLEX_OF_PAIR:
             return f"{self.scalar} or {_COMPLEX_OF_PAIR[self.scalar]}"
         return self.scalar
@@ -146,7 +151,8 @@ def _is_laid_out_as_struct(dtype: np.dtype[Any], alignment: int) -> bool:
     if dtype.fields is None:
         return False
     for field, offset, *_ in dtype.fields.values():
-        if offset % min(_natural_alignment(field), alignment):
+        # A dtype's own `isnative` overlooks its fields that are arrays.
+        if offset % min(_natural_alignment(field), alignment) or not field.base.isnative:
             return False
         if field.base.fields is not None and not _is_laid_out_as_struct(field.base, alignment):
             return False

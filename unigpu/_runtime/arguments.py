@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from unigpu._runtime.importing import as_operand, is_host_array
+from unigpu._runtime.importing import as_operand, is_host_array, unmasked
 from unigpu._runtime.native import SlotBase
 from unigpu.backend.errors import ClosedError
 
@@ -115,7 +115,7 @@ class Slot(SlotBase):
                 f"{self._label} takes {element.expected}, not {value.dtype} "
                 f"of {value.dtype.itemsize} bytes"
             )
-        return value.tobytes()
+        return unmasked(value).tobytes()
 
     def _check_array(self, array: Array, stream: Stream) -> None:
         parameter, element, label = self._parameter, self._parameter.element, self._label

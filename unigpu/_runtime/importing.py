@@ -41,7 +41,7 @@ def from_dlpack(obj: Any, *, stream: Stream | None = None) -> Array:
     queue = near._resolve_stream(stream)
     home = _device_at(place, near)
     if isinstance(obj, np.ndarray):
-        array = borrow(home, _kind_at(home, address_of(obj)), _unmasked(obj))
+        array = _import_numpy(obj, home)
     else:
         array = _import_dlpack(obj, place[0], home, queue)
     if home._checker is not None and _is_ordinary(array):
@@ -56,8 +56,12 @@ def _import_own(array: Array, stream: Stream | None) -> Array:
     order_after_uses(array, queue.handle)
     if queue is not wanted:
         wanted.wait(queue)
-    layout_of = array.ptr, array.shape, array.strides, array.dtype, array._readonly
-    return new_array(home, array.kind, array._lease, *layout_of)
+    return _alias(array, readonly=array._readonly)
+
+
+def _alias(array: Array, *, readonly: bool) -> Array:
+    layout_of = array.ptr, array.shape, array.strides, array.dtype, readonly
+    return new_array(array.device, array.kind, array._lease, *layout_of)
 
 
 def adopt(array: Array, stream: Stream) -> Array:
@@ -117,7 +121,7 @@ def as_source(
     if isinstance(obj, ArrayBase):
         return obj
     if isinstance(obj, np.ndarray | np.generic):
-        return _unmasked(obj)
+        return unmasked(obj)
     array = _wrap(obj, stream)
     if array is None:
         return _from_python(obj, dtype, converts)
@@ -155,7 +159,7 @@ def _from_python(obj: Any, dtype: np.dtype[Any] | None, converts: bool) -> NDArr
     return result
 
 
-def _unmasked(host: Any) -> NDArray[Any]:
+def unmasked(host: Any) -> NDArray[Any]:
     mask = getattr(host, "_mask", None)  # It is structured if the data is, which `any` refuses.
     if isinstance(mask, np.ndarray | np.generic) and b"\1" in mask.tobytes():
         raise TypeError("a masked array would lose its mask: pass its filled() or data")
@@ -166,7 +170,7 @@ def _wrap(obj: Any, stream: Stream) -> Array | None:
     """None for what is no array at all."""
     device = stream._device
     if isinstance(obj, np.ndarray):
-        return borrow(device, _kind_at(device, address_of(obj)), _unmasked(obj))
+        return _import_numpy(obj, device)
     if (array := exchange(obj, stream)) is not None:
         return array
     interface = _cuda_interface(obj)
@@ -177,7 +181,21 @@ def _wrap(obj: Any, stream: Stream) -> Array | None:
         return None
     place = obj.__dlpack_device__()
     home = device if place[0] in dlpack.HOST_TYPES else _device_at(place, device)
-    return _import_dlpack(obj, place[0], home, stream)
+    array = _import_dlpack(obj, place[0], home, stream)
+    if interface is not None and interface["data"][1]:  # JAX's DLPack has no read-only flag.
+        return _alias(array, readonly=True)
+    return array
+
+
+def _import_numpy(host: NDArray[Any], device: Device) -> Array:
+    if host.dtype.names is not None and isinstance(host.base, np.ndarray):
+        own, whole = host.dtype.names, host.base.dtype
+        if whole.itemsize == host.itemsize and set(own) < set(whole.names or ()):
+            raise TypeError(
+                f"the array selects the fields {list(own)}, and writing to it would overwrite "
+                "the others, which lie in its padding: pass the whole array, or one field"
+            )
+    return borrow(device, _kind_at(device, address_of(host)), unmasked(host))
 
 
 def _kind_at(device: Device, address: int) -> MemoryKind:

@@ -56,4 +56,8 @@ def stream_aware(function: Callable[P, T], /) -> Callable[P, T]:
 
 
 def is_stream_aware(function: object) -> bool:
-    return getattr(function, "_unigpu_stream_aware", None) is True
+    """An object counts if its class's `__call__` is marked."""
+    return (
+        getattr(function, "_unigpu_stream_aware", None) is True
+        or getattr(type(function).__call__, "_unigpu_stream_aware", None) is True
+    )
