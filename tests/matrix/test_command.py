@@ -143,6 +143,67 @@ def test_the_exit_status(project, source, arguments, status, message):
     assert (result.returncode, message in result.stdout) == (status, True), result.stdout
 
 
+def test_a_required_backend_is_missed_even_if_every_test_is_skipped(project):
+    project.write("test_user.py", "import pytest; pytest.importorskip('no_such_module')")
+    result = project.unigpu("matrix", ".", "--backends", "hip", "--require", "hip")
+    assert (result.returncode, "hip is absent" in result.stdout) == (1, True), result.stdout
+
+
+def test_a_test_that_cannot_be_repeated_for_each_backend_is_not_left_out(project):
+    project.write(
+        "test_user.py",
+        """
+        import pytest, unittest
+        def test_good(unigpu_device): pass
+
+        @pytest.mark.usefixtures("unigpu_device")
+        class TestOld(unittest.TestCase):
+            def test_bad(self): self.fail()
+        """,
+    )
+    result = project.unigpu("matrix", ".", "--backends", "cpu")
+    assert (result.returncode, row(result.stdout, "TestOld::test_bad")) == (1, ["FAIL"])
+    assert "unigpu_device must be an argument" in result.stdout
+
+
+def test_a_run_that_ends_early_with_status_0_is_broken(project):
+    project.write(
+        "conftest.py",
+        """
+        def pytest_runtestloop(session):
+            session.config.hook.pytest_runtest_protocol(item=session.items[0], nextitem=None)
+            return True
+        """,
+    )
+    project.write("test_user.py", "def test_a(unigpu_device): pass\ndef test_b(unigpu_device): 1/0")
+    result = project.unigpu("matrix", ".", "--backends", "cpu")
+    assert (result.returncode, "after 1 of 2 tests" in result.stdout) == (1, True), result.stdout
+
+
+def test_a_process_that_hangs_outside_a_test_is_stopped(project):
+    project.write(
+        "test_user.py",
+        """
+        import threading
+        def test_leaves_a_thread(unigpu_device):
+            threading.Thread(target=threading.Event().wait).start()
+        """,
+    )
+    impatient = (
+        "import runpy, unigpu.testing._column_run as run; run._ALLOWANCE_S = 2; "
+        "runpy.run_module('unigpu', run_name='__main__')"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", impatient, "matrix", ".", "--backends=cpu", "--timeout=1"],
+        cwd=project.folder,
+        env=project.environment,
+        capture_output=True,
+        text=True,
+        timeout=20,
+    )
+    assert (result.returncode, "outside any test (--timeout)" in result.stdout) == (1, True)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "kill"])
 def test_an_interrupted_run_keeps_its_results_and_leaves_no_child(project, number):
     project.write(

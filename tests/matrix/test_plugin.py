@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from unigpu.testing._columns import Column, choose_columns
-from unigpu.testing._report import load
+from unigpu.testing._report import ColumnReport, Result, load, to_json
 
 TESTS = """
     import threading, numpy as np, pytest, unigpu
@@ -94,6 +94,35 @@ def test_a_required_or_broken_backend_fails(project):
     states = outcomes(project.folder / "r.json")
     assert (states["cuda"], states["hip"], states["faulty"]) == ("broken", "absent", "broken")
     assert "no NVIDIA GPU" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("mark", "workers"),
+    [("skip", []), ("xfail", ["-p", "xdist", "-n", "1"])],
+    ids=["skip", "xfail"],
+)
+def test_no_mark_hides_that_a_required_backend_is_absent(project, mark, workers):
+    project.write("test_user.py", f"import pytest\n@pytest.mark.{mark}\ndef test(unigpu_device): 0")
+    flags = ["--unigpu-backends=hip", "--unigpu-require=hip", "--unigpu-json=r.json"]
+    result = project.pytest(*workers, *flags)
+    assert (result.returncode, "hip is absent" in result.stdout) == (1, True), result.stdout
+    assert outcomes(project.folder / "r.json") == {"hip": "broken"}
+
+
+@pytest.mark.parametrize("end", ["1 / 0", "pytest.exit('enough', 0)", "os._exit(1)"])
+def test_the_report_of_a_run_that_stopped_early_is_no_pass(project, end):
+    project.write("r.json", to_json([ColumnReport("cpu", results={"old": Result("passed")})]))
+    project.write(
+        "test_user.py",
+        f"""
+        import os, pytest
+        def test_first(unigpu_device): pass
+        def test_plain(): {end}
+        def test_never_run(unigpu_device): 1 / 0
+        """,
+    )
+    project.pytest("-x", "--unigpu-backends=cpu", "--unigpu-json=r.json")
+    assert [column.state for column in load(project.folder / "r.json")] == ["broken"]
 
 
 def test_a_fault_fails_the_test_that_queued_it_and_no_other(project):

@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from _unigpu_pytest.plugin import runner_of
-from unigpu.testing._columns import absence, column_of
+from unigpu.testing._columns import absence, takes_device
 from unigpu.testing._journal import Journal
 from unigpu.testing._recorder import Recorder, row_of
 from unigpu.testing._report import ColumnReport
@@ -41,6 +41,7 @@ class _Child(Recorder):
         super().__init__(runner.device_columns, self._send)
         (self._column,) = runner.device_columns
         self._runner = runner
+        runner.sinks.append(self._send)
         self._journal = Journal(journal)
         self._output = os.dup(1)
         self._unusable = False
@@ -62,7 +63,7 @@ class _Child(Recorder):
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         tried = {value[0] for kind, value in self._journal.read_new() if kind == "started"}
-        items[:] = [item for item in items if column_of(item) and self._row(item) not in tried]
+        items[:] = [item for item in items if takes_device(item) and self._row(item) not in tried]
         self._journal.write("collected", len(items))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

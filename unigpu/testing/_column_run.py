@@ -19,6 +19,8 @@ from unigpu.testing._journal import Journal
 from unigpu.testing._report import MAX_LOG_CHARACTERS, ColumnReport, Result, clip, read_column
 
 _PYTEST_OK, _PYTEST_FAILED, _PYTEST_NO_TESTS = 0, 1, 5
+_ALLOWANCE_S = 120
+"""What starting, collecting and exiting may take beyond the timeout of one test."""
 
 
 class ColumnRun:
@@ -62,8 +64,11 @@ class ColumnRun:
             self._take(kind, value)
         if status is not None:
             self._ended(status, _describe_exit(status))
-        elif self.test and self._timeout_s and time.monotonic() > self._began + self._timeout_s:
-            self._ended(-signal.SIGKILL, f"was stopped after {self._timeout_s:g} s (--timeout)")
+        elif self._timeout_s:
+            limit_s = self._timeout_s + (0 if self.test else _ALLOWANCE_S)
+            if time.monotonic() > self._began + limit_s:
+                where = "" if self.test else " outside any test"
+                self._ended(-signal.SIGKILL, f"was stopped after {limit_s:g} s{where} (--timeout)")
 
     def interrupt(self) -> None:
         """Ends the column early, keeping what it has so far."""
@@ -89,6 +94,7 @@ class ColumnRun:
         ]
         self._tried_by_earlier_processes = self._tried
         self._output_start, self._done = 0, None
+        self._began = time.monotonic()
         with self._output.open("wb") as output:
             self._process = subprocess.Popen(
                 command,
@@ -112,6 +118,7 @@ class ColumnRun:
         elif kind == "finished":
             self._add_native_output(end=value)
             self.test, self._output_start = None, value
+            self._began = time.monotonic()
         elif kind == "done":
             self._done = (value[0], value[1])
 
@@ -139,6 +146,8 @@ class ColumnRun:
             self._break(f"pytest {how}\n{output}")
         elif status in (_PYTEST_OK, _PYTEST_NO_TESTS) and not self.report.results:
             self._break("no selected test takes the fixture unigpu_device")
+        elif status == _PYTEST_OK and self._tried < self.total:
+            self._break(f"pytest stopped after {self._tried} of {self.total} tests\n{output}")
         elif status in (_PYTEST_OK, _PYTEST_NO_TESTS) or self._explains(status):
             self.finished = True
         else:

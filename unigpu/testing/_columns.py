@@ -64,6 +64,11 @@ def column_of(item: pytest.Item) -> Column | None:
     return column if isinstance(column, Column) else None
 
 
+def takes_device(item: pytest.Item) -> bool:
+    """True also where pytest cannot repeat the test for each column, as in a `TestCase`."""
+    return "unigpu_device" in getattr(item, "fixturenames", ())
+
+
 def absence(column: Column) -> str | None:
     """Why the column's backend is absent, or None. A broken backend is not absent: it fails."""
     if column.required:

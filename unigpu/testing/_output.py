@@ -27,6 +27,12 @@ class Files:
         if json and html and json.resolve() == html.resolve():
             raise ValueError(f"the JSON report and the web page cannot both be saved as {json}")
 
+    def replace_old(self, report: Report) -> None:
+        """Saves only over the regular files that are already there."""
+        for path, render in self._outputs:
+            if path.is_file():
+                path.write_text(render(report), encoding="utf-8")
+
     def save(self, report: Report) -> None:
         for path, render in self._outputs:
             path.write_text(render(report), encoding="utf-8")

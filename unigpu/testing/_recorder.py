@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,20 +31,24 @@ class Recorder:
 
     def __init__(self, columns: list[Column], sink: Callable[[ColumnReport], None]) -> None:
         self._columns = [column for column in columns if not column.compile_only]
-        self._sink = sink
+        self.sink = sink
         self._unfinished: dict[str, tuple[ColumnReport, list[pytest.TestReport]]] = {}
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
             log = _skip_reason(report) if report.skipped else report.longreprtext
-            result = Result(report.outcome, 0, clip(log))
-            for column in self._columns:
-                self._sink(column.report(results={report.nodeid: result}))
+            self._add_everywhere(report.nodeid, Result(report.outcome, 0, clip(log)))
+
+    def _add_everywhere(self, row: str, result: Result) -> None:
+        for column in self._columns:
+            self.sink(column.report(results={row: result}))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         worker_crashed = report.when not in ("setup", "call", "teardown")
         if hasattr(report, "unigpu_column"):
             self._unfinished[report.nodeid] = (read_column(report.unigpu_column), [])
+        elif hasattr(report, "unigpu_fails_every_column"):
+            self._add_everywhere(report.nodeid, _result([report]))
         elif worker_crashed and report.nodeid not in self._unfinished:
             for column in self._columns:
                 if row_of(report.nodeid, column.name):
@@ -59,9 +63,9 @@ class Recorder:
         if column.state == "ran":
             row = row_of(nodeid, column.name) or nodeid
             column = replace(column, results={row: _result(reports)})
-        self._sink(column)
+        self.sink(column)
         for part in getattr(reports[-1], "unigpu_compiles", ()):
-            self._sink(read_column(part))
+            self.sink(read_column(part))
 
 
 def _result(reports: list[pytest.TestReport]) -> Result:
@@ -93,9 +97,24 @@ class ReportWriter(Recorder):
         super().__init__(columns, lambda part: self._report[part.name].absorb(part))
         self._report = {column.name: column.report() for column in columns}
         self._files = _output.Files(json, html)
+        self._reached_the_end = False
 
-    def pytest_sessionfinish(self, exitstatus: int) -> None:
-        if exitstatus in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR):
-            for column in self._columns:
-                self._sink(column.report(state="broken", reason="pytest stopped before the end"))
+    def _stopped(self) -> list[ColumnReport]:
+        reason = "pytest stopped before the end"
+        return [column.report(state="broken", reason=reason) for column in self._columns]
+
+    def pytest_sessionstart(self) -> None:
+        """A crash must not leave the report of an earlier run to pass for this one's."""
+        self._files.replace_old(self._stopped())
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        result = yield
+        self._reached_the_end = True
+        return result
+
+    def pytest_sessionfinish(self) -> None:
+        if not self._reached_the_end:
+            for part in self._stopped():
+                self.sink(part)
         self._files.save(list(self._report.values()))

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import asdict
+from typing import Any
 
 import pytest
 
 from unigpu._runtime import selection
 from unigpu._runtime.device import Device
 from unigpu.backend.errors import DeviceLostError, Error
-from unigpu.testing._columns import Column, absence, choose_columns, column_of
+from unigpu.testing._columns import Column, absence, choose_columns, column_of, takes_device
 from unigpu.testing._compile_only import CompileOnly
 from unigpu.testing._recorder import ReportWriter
-from unigpu.testing._report import ColumnReport
+from unigpu.testing._report import ColumnReport, read_column
 
 _MOST_PENDING_ERRORS = 100
 
@@ -27,12 +28,13 @@ def start(config: pytest.Config) -> Runner:
             option.unigpu_require or "",
             option.unigpu_compile_for or "",
         )
+        runner = Runner([column for column in columns if not column.compile_only])
         if (option.unigpu_json or option.unigpu_html) and not hasattr(config, "workerinput"):
             writer = ReportWriter(columns, option.unigpu_json, option.unigpu_html)
             config.pluginmanager.register(writer)
+            runner.sinks.append(writer.sink)
     except (ValueError, OSError) as error:
         raise pytest.UsageError(str(error)) from None
-    runner = Runner([column for column in columns if not column.compile_only])
     config.pluginmanager.register(runner)
     if targets := [column for column in columns if column.compile_only]:
         config.pluginmanager.register(CompileOnly(targets))
@@ -46,6 +48,10 @@ class Runner:
         self.device_columns = device_columns
         self.lost_in: dict[Column, str] = {}
         """For each column whose device is lost, the test in which that happened."""
+        self.sinks: list[Callable[[ColumnReport], None]] = []
+        """These are told of a broken column that no test's failure has shown."""
+        self._reported: dict[str, ColumnReport] = {}
+        self._unnoticed: list[ColumnReport] = []
         self._devices: dict[Column, Device] = {}
         self._states: dict[Column, ColumnReport] = {}
         self._running: Column | None = None
@@ -140,4 +146,32 @@ class Runner:
         if (column := column_of(item)) and report.when == "setup":
             # Plain values in an attribute survive the trip from an xdist worker.
             report.__dict__["unigpu_column"] = asdict(self._state(column))
+        elif not column and takes_device(item) and report.failed:
+            report.__dict__["unigpu_fails_every_column"] = True
         return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if hasattr(report, "unigpu_column"):
+            state = read_column(report.unigpu_column)
+            if state.state == "broken" or state.name not in self._reported:
+                self._reported[state.name] = state
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        """A device that will not open fails the run, even if all its tests skip or may fail."""
+        config = session.config
+        is_clean = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+        if is_clean and not config.option.collectonly and not hasattr(config, "workerinput"):
+            for column in self.device_columns:
+                if column.required and column.name not in self._reported:
+                    self._reported[column.name] = self._state(column)
+            self._unnoticed = [s for s in self._reported.values() if s.state == "broken"]
+        for state in self._unnoticed:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+            for sink in self.sinks:
+                sink(state)
+        return (yield)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for state in self._unnoticed:
+            terminalreporter.write_line(f"FAILED column {state.name} - {state.reason}", red=True)
