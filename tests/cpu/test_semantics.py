@@ -106,3 +106,36 @@ def test_lanes_reconverge_after_a_branch(device, module):
     warps = [0xFFFFFFFF] * 32 + [0xFF] * 8
     expected = [[(lane % 4 == 0) * (0x11111111 & warp), warp] for lane, warp in enumerate(warps)]
     assert out.to_numpy().tolist() == expected
+
+
+@pytest.fixture(params=["cpu", "cpu+warp64+check"])
+def branches(request, build, compiler):
+    if "clang" in compiler:
+        pytest.skip("with Clang, lanes are grouped by source line")
+    return build(request.param, "branches.cu")
+
+
+def test_a_helper_called_from_two_branches_sees_each_branch_alone(branches):
+    counts, thirds, others = (branches.device.zeros(n, np.int32) for n in (2, 100, 100))
+    branches["partitions"](counts, thirds, others, grid=1, block=100)
+    assert counts.to_numpy().tolist() == [34, 66]
+    assert sorted(thirds.to_numpy()[:34]) == list(range(0, 100, 3))
+    assert sorted(others.to_numpy()[:66]) == [thread for thread in range(100) if thread % 3]
+
+
+def test_lanes_meet_again_at_the_next_call_of_a_helper(branches):
+    n = branches.warp_size
+    out = branches.device.zeros((n, 5), np.int32)
+    branches["rejoins"](out, 3, grid=1, block=n)
+    expected = [
+        [n // 2 + 100, 2 * n, 3 * n + 3, 0, 2 * n],
+        *([0, 2 * n, 3 * n, halves * n // 2, 2 * n] for halves in (3, 5, 6)),
+    ]
+    assert out.to_numpy().tolist() == expected * (n // 4)
+
+
+@pytest.mark.parametrize("how", range(5))
+def test_every_way_to_poll_lets_the_awaited_thread_run(device, build, how):
+    flag, seen = device.zeros(1, np.int32), device.zeros(1, np.int32)
+    build("cpu", "polls.cu")["polls"](flag, how, seen, grid=1, block=64)
+    assert seen.to_numpy()[0] == 1

@@ -59,6 +59,18 @@ _CHECK_CLANG = (
     "-mllvm -simplifycfg-hoist-common=false -mllvm -enable-tail-merge=false"
 )
 
+# No call is copied, merged with another or moved out of the source's order.
+_EXACT_SITES_GCC = (
+    "-D__UNIGPU_CPU_EXACT_SITES__ -fno-thread-jumps -fno-tree-dominator-opts -fno-tree-vrp "
+    "-fno-tree-ch -fno-unswitch-loops -fno-split-loops -fno-split-paths -fno-peel-loops "
+    "-fno-version-loops-for-strides -fno-tree-tail-merge -fno-crossjumping -fno-reorder-blocks "
+    "-fno-partial-inlining -fno-ipa-cp-clone"
+)
+_ACTIVE_LANES = re.compile(
+    r"\b(?:coalesced_threads|__activemask|__ballot(?:64)?|__(?:match_)?(?:any|all))\s*\("
+)
+_DEFINE_ACTIVE_LANES = ("unigpu/", "hip/hip_runtime.h", "cooperative_groups.h")
+
 _VOLATILE = r"\b(?:volatile|__volatile|__volatile__)\b"
 # Each match is text in which the word means nothing, or else the word itself in the group.
 _VOLATILE_DATA = re.compile(
@@ -84,6 +96,12 @@ def _is_instrumented(request: CompileRequest, variant: Variant) -> bool:
     )
 
 
+def _asks_for_active_lanes(request: CompileRequest) -> bool:
+    """Lanes that call one helper from two branches are at one line, and yet not together."""
+    texts = [t for name, t in request.headers.items() if not name.startswith(_DEFINE_ACTIVE_LANES)]
+    return any(_ACTIVE_LANES.search(text) for text in (request.source, *texts))
+
+
 def compile_flags(request: CompileRequest, variant: Variant, tools: Toolchain) -> list[str]:
     """The user's own options come last, so that they win."""
     is_clang = tools.is_clang
@@ -102,6 +120,8 @@ def compile_flags(request: CompileRequest, variant: Variant, tools: Toolchain) -
         flags += f"-O2 {_INSTRUMENT} {_INSTRUMENT_CLANG if is_clang else _INSTRUMENT_GCC}".split()
     if variant.check:
         flags += f"{_CHECK} {_CHECK_CLANG if is_clang else _CHECK_GCC}".split()
+    if not is_clang and _asks_for_active_lanes(request):
+        flags += _EXACT_SITES_GCC.split()
     if not any(option.startswith(("-march=", "-mcpu=")) for option in request.options):
         flags.append("-march=native" if host.machine() == "x86_64" else "-mcpu=native")
     if request.fast_math:

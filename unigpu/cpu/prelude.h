@@ -3,7 +3,8 @@
 //
 // The compiler defines UNIGPU_NATIVE_WARP_SIZE, and these where they apply:
 //   __UNIGPU_CPU_STEPPED__        when the engine, not a loop in the image, starts each thread;
-//   __UNIGPU_CPU_LATE_ALIGNAS__   when the source writes `__shared__ alignas(...)`.
+//   __UNIGPU_CPU_LATE_ALIGNAS__   when the source writes `__shared__ alignas(...)`;
+//   __UNIGPU_CPU_EXACT_SITES__    when the optimiser is kept from copying and merging calls.
 #ifndef __UNIGPU_CPU__
 #define __UNIGPU_CPU__ 1
 
@@ -12,7 +13,12 @@
 #define __host__
 #define __device__
 // Everything else is hidden, so the visibility marks the kernels in the symbol table.
+#ifdef __UNIGPU_CPU_EXACT_SITES__
+// Each use of a helper gets a copy of it, and so an address of its own.
+#define __global__ __attribute__((visibility("protected"), flatten, noinline, noclone))
+#else
 #define __global__ __attribute__((visibility("protected")))
+#endif
 // The host may write these, so the compiler must not fold their initial values.
 #define __constant__ __attribute__((used))
 #define __managed__ __attribute__((used))
@@ -122,6 +128,9 @@ __forceinline__ LaneMask match(LaneMask mask, unsigned long long value) {
 // The lanes that reach `site` together with the caller.
 __forceinline__ LaneMask active_mask(Site site = Site()) {
   Waiting waiting;
+#ifdef __UNIGPU_CPU_EXACT_SITES__
+  site.function = nullptr;  // The address of this call says more than the line.
+#endif
   return unigpu_cpu_active_mask(thread_rank(), site.line, site.function);
 }
 
@@ -134,6 +143,11 @@ __forceinline__ void yield(unsigned nanoseconds = 0) {
 // A cheap hint that the caller may be polling: an atomic operation changed nothing.
 __forceinline__ void spin() {
   if (__builtin_expect(++spin_count % 16 == 0, 0)) yield();
+}
+
+// The same after an operation that is seldom a poll, such as an atomicMax that was too small.
+__forceinline__ void spin_rarely() {
+  if (__builtin_expect(++spin_count % 1024 == 0, 0)) yield();
 }
 
 // Orders the caller's accesses for the whole device, or only for its block.

@@ -80,6 +80,7 @@ struct Warp {
 
   // Answers the converging lanes that are furthest behind, so that they may catch the others up
   // as they would on a GPU. A source line names a site even where the compiler has copied a call.
+  // Code in which no call was copied names no function, and its sites go by their addresses.
   LaneMask answer_earliest_site() {
     const Request* earliest = &requests[lowest_lane(converging)];
     for_each_lane(converging, [&](unsigned lane) {
@@ -91,7 +92,9 @@ struct Warp {
     });
     LaneMask group = 0;
     for_each_lane(converging, [&](unsigned lane) {
-      if (requests[lane].line == earliest->line && in_one_function(requests[lane], *earliest)) {
+      const Request& request = requests[lane];
+      if (in_one_function(request, *earliest) ? request.line == earliest->line
+                                              : request.instruction == earliest->instruction) {
         group |= lane_bit(lane);
       }
     });
@@ -102,6 +105,7 @@ struct Warp {
 
  private:
   static bool in_one_function(const Request& a, const Request& b) {
+    if (!a.function || !b.function) return false;
     return a.function == b.function || strcmp(a.function, b.function) == 0;
   }
 };

@@ -103,6 +103,9 @@ __device__ __forceinline__ T __ldcv(const T* address) {
   Pieces pieces;
   auto from = reinterpret_cast<const typename Pieces::Piece*>(address);
   for (int i = 0; i < Pieces::count; ++i) pieces.at[i] = atomic_load<Scope::system>(from + i);
+#if defined(UNIGPU_CPU)
+  unigpu::detail::cpu::spin_rarely();
+#endif
   return unigpu::detail::bit_cast<T>(pieces);
 }
 template <class T>

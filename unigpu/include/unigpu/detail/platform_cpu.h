@@ -59,7 +59,11 @@ template <Scope scope, class T>
 __forceinline__ T atomic_compare_exchange(T* address, T expected, T value) {
   T old = expected;
   __atomic_compare_exchange_n(address, &old, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
-  if (old != expected) cpu::spin();
+  if (old != expected) {
+    cpu::spin();
+  } else if (old == value) {
+    cpu::spin_rarely();
+  }
   return old;
 }
 
@@ -73,7 +77,7 @@ __forceinline__ T atomic_compare_exchange(T* address, T expected, T value) {
     return old;                                                                                    \
   }
 UNIGPU_NATIVE_ATOMIC(Add, __atomic_fetch_add, value == 0)
-UNIGPU_NATIVE_ATOMIC(And, __atomic_fetch_and, value == T(-1))
+UNIGPU_NATIVE_ATOMIC(And, __atomic_fetch_and, (old & value) == old)
 UNIGPU_NATIVE_ATOMIC(Or, __atomic_fetch_or, (old | value) == old)
 UNIGPU_NATIVE_ATOMIC(Xor, __atomic_fetch_xor, value == 0)
 UNIGPU_NATIVE_ATOMIC(Exchange, __atomic_exchange_n, old == value)
