@@ -139,3 +139,9 @@ def test_every_way_to_poll_lets_the_awaited_thread_run(device, build, how):
     flag, seen = device.zeros(1, np.int32), device.zeros(1, np.int32)
     build("cpu", "polls.cu")["polls"](flag, how, seen, grid=1, block=64)
     assert seen.to_numpy()[0] == 1
+
+
+def test_accesses_through_restricted_pointers_keep_to_their_side_of_a_barrier(device, module):
+    scratch, out = device.zeros(64, np.int32), device.zeros(64, np.int32)
+    module["swaps_restricted"](scratch, out, grid=1, block=64)
+    np.testing.assert_array_equal(out.to_numpy(), np.arange(64) ^ 1)

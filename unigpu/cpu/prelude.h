@@ -27,6 +27,12 @@
 #define __launch_bounds__(...)
 #define __grid_constant__
 
+// Clang takes these to mean that no call touches the memory, and a barrier is a call.
+#ifdef __clang__
+#define __restrict__
+#define __restrict
+#endif
+
 // One operating-system thread runs one block at a time.
 #ifdef __UNIGPU_CPU_STEPPED__
 #define __shared__ __attribute__((used)) thread_local

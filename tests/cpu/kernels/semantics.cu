@@ -57,3 +57,13 @@ __global__ void reconverges(unsigned long long* out) {
   out[2 * threadIdx.x] = inside;
   out[2 * threadIdx.x + 1] = __activemask();
 }
+
+// A restricted pointer says nothing of what other threads do during a barrier.
+__global__ void swaps_restricted(int* __restrict__ scratch, int* __restrict out) {
+  scratch[threadIdx.x] = threadIdx.x;
+  __syncthreads();
+  const int other = scratch[threadIdx.x ^ 1];
+  __syncthreads();
+  scratch[threadIdx.x] = 0;
+  out[threadIdx.x] = other;
+}

@@ -105,8 +105,10 @@ template <class T>
 struct plain<volatile T> : plain<T> {};
 template <class T>
 struct plain<const volatile T> : plain<const T> {};
+#if !(defined(__UNIGPU_CPU__) && defined(__clang__))  // There the qualifier is defined away.
 template <class T>
 struct plain<T* __restrict__> : plain<T*> {};
+#endif
 
 template <class T>
 struct innermost : plain<T> {};
