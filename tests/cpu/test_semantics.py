@@ -108,11 +108,22 @@ def test_lanes_reconverge_after_a_branch(device, module):
     assert out.to_numpy().tolist() == expected
 
 
-@pytest.fixture(params=["cpu", "cpu+warp64+check"])
-def branches(request, build, compiler):
+@pytest.fixture
+def build_with_gcc(build, compiler):
     if "clang" in compiler:
         pytest.skip("with Clang, lanes are grouped by source line")
-    return build(request.param, "branches.cu")
+    return build
+
+
+@pytest.fixture(params=["cpu", "cpu+warp64+check"])
+def branches(request, build_with_gcc):
+    return build_with_gcc(request.param, "branches.cu")
+
+
+def test_shuffles_without_a_mask_do_not_mix_two_calls_of_a_helper(device, build_with_gcc):
+    out = device.zeros(32, np.int32)
+    build_with_gcc("cpu", "maskless.cu")["sums_twice"](out, grid=1, block=32)
+    assert out.to_numpy().tolist() == [16 * 16 + 16] * 32
 
 
 def test_a_helper_called_from_two_branches_sees_each_branch_alone(branches):

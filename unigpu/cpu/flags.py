@@ -67,7 +67,8 @@ _EXACT_SITES_GCC = (
     "-fno-partial-inlining -fno-ipa-cp-clone"
 )
 _ACTIVE_LANES = re.compile(
-    r"\b(?:coalesced_threads|__activemask|__ballot(?:64)?|__(?:match_)?(?:any|all))\s*\("
+    r"\b(?:coalesced_threads|__activemask|__ballot(?:64)?|__(?:match_)?(?:any|all)"
+    r"|__shfl(?:_up|_down|_xor)?)\b"
 )
 _DEFINE_ACTIVE_LANES = ("unigpu/", "hip/hip_runtime.h", "cooperative_groups.h")
 
