@@ -17,6 +17,8 @@ struct Empty {};
 struct Pair { double x; char tag; };
 struct Nested { char a; Pair pairs[2]; float4 v; int *p, n; };
 enum class Mode : unsigned short { one };
+enum Plain { first, second };
+enum Fixed : unsigned { third };
 template <class R> struct complex { R re, im; __device__ R imag() const { return im; } };
 typedef float real;
 """
@@ -37,6 +39,8 @@ TYPES = {
     },
     "const real": "float",
     "Mode": "uint16_t",
+    "Plain*": "int*",
+    "Fixed": "unsigned",
     "Opaque*": "void*",
     "Empty": "struct Empty {}",
     "Pair": PAIR,

@@ -1,10 +1,13 @@
 """Source means on cpu what it means on a GPU, with either host compiler."""
 
+import uuid
+import warnings
+
 import numpy as np
 import pytest
 
 import unigpu
-from unigpu.cpu import host
+from unigpu.cpu import host, toolchain
 
 CASTS = {
     f"cast<{real}, {integer}>": (real_dtype, integer_dtype)
@@ -156,3 +159,12 @@ def test_accesses_through_restricted_pointers_keep_to_their_side_of_a_barrier(de
     scratch, out = device.zeros(64, np.int32), device.zeros(64, np.int32)
     module["swaps_restricted"](scratch, out, grid=1, block=64)
     np.testing.assert_array_equal(out.to_numpy(), np.arange(64) ^ 1)
+
+
+def test_clang_is_said_to_confuse_branches(monkeypatch):
+    monkeypatch.setattr(toolchain.Toolchain, "is_clang", True)
+    warnings.simplefilter("error", unigpu.PortabilityWarning)
+    with pytest.raises(unigpu.PortabilityWarning, match="CXX=g"):
+        unigpu.compile(
+            f"// {uuid.uuid4()}\n__global__ void k() {{ __activemask(); }}", target="cpu"
+        )

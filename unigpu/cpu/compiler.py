@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import re
+import warnings
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from unigpu.backend import CompileRequest, CompileResult, ImageContents
-from unigpu.backend.errors import CompileError, UnavailableError
+from unigpu.backend.errors import CompileError, PortabilityWarning, UnavailableError
 from unigpu.cpu import casts, flags, host, linker, objects, packing, toolchain
 from unigpu.cpu.objects import ObjectFile
 from unigpu.cpu.toolchain import Toolchain
@@ -49,6 +50,13 @@ class CpuCompiler:
         tools = toolchain.find()
         records = _name_records(request)
         is_stepped = flags.is_stepped(request, self._variant)
+        if flags.may_confuse_branches(request, tools):
+            warnings.warn(
+                "with Clang as the cpu compiler, __activemask and coalesced_threads may group "
+                "lanes that call one helper from different branches. Set CXX=g++.",
+                PortabilityWarning,
+                stacklevel=1,
+            )
         with _work_folder() as folder:
             source, output = folder / "source.cpp", folder / "source.o"
             _write_headers(folder / "include", request.headers)

@@ -36,6 +36,18 @@ struct Record {
 #define __UNIGPU_CPU_ENTRY__
 #endif
 
+// How a launch holds a parameter. A reference travels as a pointer.
+template <class Parameter>
+struct Passed {
+  typedef Parameter type;
+  __UNIGPU_CPU_ENTRY__ static Parameter& read(void* place) { return *static_cast<type*>(place); }
+};
+template <class Referent>
+struct Passed<Referent&> {
+  typedef Referent* type;
+  __UNIGPU_CPU_ENTRY__ static Referent& read(void* place) { return **static_cast<type*>(place); }
+};
+
 template <class Kernel, Kernel kKernel>
 struct Entry;
 
@@ -71,7 +83,7 @@ struct Entry<void (*)(Parameters...), kKernel> {
 
   template <unsigned... kIndices>
   __UNIGPU_CPU_ENTRY__ static void unpack(const BlockContext* context, Indices<kIndices...>) {
-    run_threads(context, *static_cast<Parameters*>(context->parameters[kIndices])...);
+    run_threads(context, Passed<Parameters>::read(context->parameters[kIndices])...);
   }
 
   __UNIGPU_CPU_ENTRY__ static void enter(const BlockContext* context) {
@@ -79,7 +91,11 @@ struct Entry<void (*)(Parameters...), kKernel> {
   }
 
   static constexpr Description describe() {
-    return {enter, kKernel, sizeof...(Parameters), {sizeof(Parameters)..., alignof(Parameters)...}};
+    return {enter,
+            kKernel,
+            sizeof...(Parameters),
+            {sizeof(typename Passed<Parameters>::type)...,
+             alignof(typename Passed<Parameters>::type)...}};
   }
 };
 

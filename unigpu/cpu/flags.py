@@ -70,6 +70,7 @@ _ACTIVE_LANES = re.compile(
     r"\b(?:coalesced_threads|__activemask|__ballot(?:64)?|__(?:match_)?(?:any|all)"
     r"|__shfl(?:_up|_down|_xor)?)\b"
 )
+_ACTIVE_MASK = re.compile(r"\b(?:coalesced_threads|__activemask)\b")
 _DEFINE_ACTIVE_LANES = ("unigpu/", "hip/hip_runtime.h", "cooperative_groups.h")
 
 _VOLATILE = r"\b(?:volatile|__volatile|__volatile__)\b"
@@ -97,10 +98,15 @@ def _is_instrumented(request: CompileRequest, variant: Variant) -> bool:
     )
 
 
-def _asks_for_active_lanes(request: CompileRequest) -> bool:
+def may_confuse_branches(request: CompileRequest, tools: Toolchain) -> bool:
+    """Whether lanes ask who is with them, under a compiler that may merge the calls."""
+    return tools.is_clang and _asks_for_active_lanes(request, _ACTIVE_MASK)
+
+
+def _asks_for_active_lanes(request: CompileRequest, how: re.Pattern[str] = _ACTIVE_LANES) -> bool:
     """Lanes that call one helper from two branches are at one line, and yet not together."""
     texts = [t for name, t in request.headers.items() if not name.startswith(_DEFINE_ACTIVE_LANES)]
-    return any(_ACTIVE_LANES.search(text) for text in (request.source, *texts))
+    return any(how.search(text) for text in (request.source, *texts))
 
 
 def compile_flags(request: CompileRequest, variant: Variant, tools: Toolchain) -> list[str]:

@@ -78,8 +78,15 @@ template <> struct lanes<char32_t> : integer_lanes<char32_t> {};
 template <class T>
 struct lanes<T*> : lanes_of<unsigned_integer, sizeof(T*)> {};
 
+// Compilers differ on the sign under a plain enum, but agree on what it is promoted to.
+template <class T, class = void>
+struct enum_lanes : lanes<__underlying_type(T)> {};
 template <class T>
-struct lanes<T, typename when<__is_enum(T)>::type> : lanes<__underlying_type(T)> {};
+struct enum_lanes<T, typename when<sizeof(false ? T() : 0) == sizeof(T)>::type>
+    : lanes<decltype(false ? T() : 0)> {};
+
+template <class T>
+struct lanes<T, typename when<__is_enum(T)>::type> : enum_lanes<T> {};
 
 template <class T>
 struct lanes<T, typename when<(vector_traits<T>::lanes > 0)>::type>

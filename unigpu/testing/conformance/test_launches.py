@@ -294,3 +294,10 @@ def test_a_launch_is_done_with_a_numpy_array_when_it_returns(unigpu_device, modu
         y = np.asarray(unigpu_device.zeros(4096, np.float32, kind=kind))
         module["saxpy"](3.0, unigpu_device.asarray(x), y, y.size, grid=16, block=256)
         np.testing.assert_array_equal(y, 3 * x)
+
+
+def test_a_reference_takes_an_array_as_a_pointer_does(unigpu_device):
+    source = "__global__ void twice(const float& x, double& y) { y = 2 * x; }"
+    x, y = unigpu_device.full(1, 1.5, np.float32), unigpu_device.zeros(1, np.float64)
+    unigpu_device.compile(source)["twice"](x, y, grid=1, block=1)
+    assert y.to_numpy().tolist() == [3]
