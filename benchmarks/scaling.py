@@ -21,9 +21,10 @@ import unigpu
 
 class Scaling(Bench):
     def compile_kernels(self, count: int) -> None:
-        kernel = "__global__ void k{0}(float* x) {{ x[threadIdx.x] *= {0}; }}\n"
-        uncached = f"// {uuid.uuid4()}\n"
-        self.dev.compile(uncached + "".join(map(kernel.format, range(count))))
+        # New names, since NVRTC's own cache looks past comments.
+        kernel = "__global__ void k{0}_{1}(float* x) {{ x[threadIdx.x] *= {0}; }}\n"
+        unique = uuid.uuid4().hex[:8]
+        self.dev.compile("".join(kernel.format(number, unique) for number in range(count)))
 
     def hold_arrays(self, count: int) -> object:
         return [self.dev.empty(N, np.float32) for _ in range(count)]
