@@ -4,31 +4,24 @@ from __future__ import annotations
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
-from unigpu._tasks.crew import Crew
-from unigpu._tasks.task import Task, graph_lock
-
-Callback = Callable[[Task[Any]], object]
+from unigpu._tasks.task import Callback, Task, graph_lock
+from unigpu._tasks.threads import SingleThread
 
 
 class Callbacks:
-    """Those of one executor, which run in order. The public methods need `graph_lock`."""
+    """Those of one executor, which run in order."""
 
-    def __init__(self, is_needed: Callable[[bool], bool]) -> None:
-        self.crew = Crew(is_needed, self._serve, "callbacks")
+    def __init__(self, must_stay: Callable[[bool], bool]) -> None:
+        self.thread = SingleThread("callbacks", self._serve, must_stay)
         self.unfinished: deque[tuple[Callback, Task[Any]]] = deque()
 
-    def expect(self) -> None:
-        """Starts the thread, which then stays for as long as any task is incomplete."""
-        if not self.crew.threads:
-            self.crew.hire()
-
-    def add(self, task: Task[Any], callbacks: Iterable[Callback]) -> None:
-        for callback in callbacks:
-            self.unfinished.append((callback, task))
-            self.crew.wake()
+    def add(self, callback: Callback, task: Task[Any]) -> None:
+        """Needs `graph_lock`."""
+        self.unfinished.append((callback, task))
+        self.thread.wake()
 
     def _serve(self) -> None:
         while self._run_next():
@@ -36,7 +29,7 @@ class Callbacks:
 
     def _run_next(self) -> bool:
         with graph_lock:
-            if not self.crew.sleep_until(lambda: self.unfinished):
+            if not self.thread.sleep_until(lambda: self.unfinished):
                 return False
         callback, task = self.unfinished[0]
         try:

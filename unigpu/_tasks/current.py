@@ -1,17 +1,15 @@
-"""What a task's body can ask and say about itself. Light enough for `import unigpu`."""
+"""What a task's body can ask and say about itself."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-from unigpu._runtime import context
-
-if TYPE_CHECKING:
-    from unigpu._runtime.stream import Stream
-    from unigpu._tasks.task import Task
+from unigpu._tasks import runtime
+from unigpu._tasks.runtime import Stream
+from unigpu._tasks.task import Task
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -21,7 +19,7 @@ running_task: ContextVar[Task[Any] | None] = ContextVar("unigpu_running_task", d
 
 def task_stream() -> Stream | None:
     """The running task's stream, which `stream=None` means there. None outside a task."""
-    return context.task_stream.get()
+    return runtime.task_stream.get()
 
 
 def set_task_ctxsync_required(required: bool, /) -> None:

@@ -8,12 +8,13 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from unigpu._runtime.config import MOST_STREAMS
-from unigpu._runtime.device import Device
-from unigpu._runtime.stream import Event
+from unigpu._tasks import runtime
 from unigpu._tasks.current import is_stream_aware
+from unigpu._tasks.exiting import finish_at_exit
+from unigpu._tasks.runtime import MOST_STREAMS, Device, Event
 from unigpu._tasks.scheduler import Scheduler
 from unigpu._tasks.task import Task
+from unigpu._tasks.uninterrupted import run_uninterrupted
 
 T = TypeVar("T")
 
@@ -30,10 +31,11 @@ class Executor(concurrent.futures.Executor):
             raise TypeError(
                 f"Executor takes a Device, from unigpu.device(), not {type(device).__name__}"
             )
-        count = device._config.task_streams if streams is None else operator.index(streams)
+        default = runtime.config_of(device).task_streams
+        count = default if streams is None else operator.index(streams)
         if not 1 <= count <= MOST_STREAMS:
             raise ValueError(f"streams must be from 1 to {MOST_STREAMS}, not {count}")
-        self._scheduler = Scheduler(device, count)
+        self._scheduler = run_uninterrupted(lambda: _make_scheduler(device, count)).result()
 
     def submit(  # type: ignore[override]
         self,
@@ -48,15 +50,16 @@ class Executor(concurrent.futures.Executor):
         Does not block, and keeps the arguments alive until `fn` returns. If a precondition fails
         or is cancelled, so is this task. Raises `RuntimeError` after `shutdown`.
         """
-        self._scheduler.device._check_process()
+        runtime.check_process(self._scheduler.device)
         if not callable(fn):
             raise TypeError(f"submit takes a function, not {type(fn).__name__}")
         # The stream must come before the arguments that a partial has bound.
         while type(fn) is functools.partial:
             args, kwargs = (*fn.args, *args), fn.keywords | kwargs
             fn = fn.func
-        task: Task[T] = Task(self._scheduler, (fn, args, kwargs), is_stream_aware(fn))
-        self._scheduler.submit(task, _preconditions(after))
+        call = (fn, args, kwargs)
+        task: Task[T] = Task(self._scheduler, call, is_stream_aware(fn), _preconditions(after))
+        self._scheduler.submit(task)
         return task
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
@@ -65,8 +68,14 @@ class Executor(concurrent.futures.Executor):
         Blocks until then if `wait`. `cancel_futures` first cancels those that have not started.
         A task's failure is not raised here: it stays in the task.
         """
-        if not self._scheduler.device._inherited:
+        if not runtime.is_inherited(self._scheduler.device):
             self._scheduler.shut_down(wait=wait, cancel=cancel_futures)
+
+
+def _make_scheduler(device: Device, streams: int) -> Scheduler:
+    scheduler = Scheduler(device, streams)
+    finish_at_exit(scheduler)
+    return scheduler
 
 
 def _preconditions(after: Iterable[Task[Any] | Event]) -> list[Task[Any] | Event]:
@@ -79,9 +88,9 @@ def _preconditions(after: Iterable[Task[Any] | Event]) -> list[Task[Any] | Event
     preconditions = list(items)
     for item in preconditions:
         if isinstance(item, Task):
-            item._scheduler.device._check_process()
+            runtime.check_process(item._owner.device)
         elif isinstance(item, Event):
-            item._device._check_process()
+            runtime.check_process(runtime.device_of(item))
         else:
             raise TypeError(
                 f"after takes unigpu tasks and events, not {type(item).__name__}. "

@@ -2,6 +2,8 @@
 
 A task's life has these steps, any of which a failure or a cancellation may skip:
 
+- submitted: it is in the queue `submitted`, and nothing else knows of it
+- admitted: its scheduler and its preconditions know of it
 - ready: nothing holds its body back, so its scheduler queues it
 - started: a worker runs the body
 - queued: the body has returned, and an event marks the end of its work
@@ -11,171 +13,201 @@ A task's life has these steps, any of which a failure or a cancellation may skip
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from unigpu import _log
-
-if TYPE_CHECKING:
-    from unigpu._runtime.device import Device
-    from unigpu._runtime.stream import Event
-    from unigpu._tasks.scheduler import Scheduler
+from unigpu._tasks.future import ReadOnlyFuture
+from unigpu._tasks.runtime import Device, Event, device_of
+from unigpu._tasks.uninterrupted import run_uninterrupted
 
 T = TypeVar("T")
 Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
+Callback = Callable[[Future[Any]], object]
 
 # Preconditions cross executors, so one lock guards them all. It is never held round a task's
 # body, a future's callbacks or a call to a driver.
 graph_lock = threading.RLock()
+# Those of every executor, in order. An append needs no lock, and a removal needs `graph_lock`.
+submitted: deque[Task[Any]] = deque()
+
 os.register_at_fork(
     before=graph_lock.acquire, after_in_parent=graph_lock.release, after_in_child=graph_lock.release
 )
+os.register_at_fork(after_in_child=submitted.clear)
 
 
-class Task(Future[T]):
+class Owner(Protocol):
+    """What a task needs of its scheduler. The methods need `graph_lock`."""
+
+    device: Device
+
+    def admit(self, task: Task[Any]) -> list[Task[Any]]: ...
+    def make_ready(self, task: Task[Any]) -> None: ...
+    def retire(self, task: Task[Any], callbacks: Iterable[Callback]) -> None: ...
+
+
+class Task(ReadOnlyFuture[T], Future[T]):
     """A future that is done when its function has returned and its device work has finished.
 
-    Made by `Executor.submit`.
+    Made by `Executor.submit`. In a forked child, one that was unfinished raises `ForkError`.
     """
 
     # Methods that return tasks need `graph_lock`. They return those whose outcome they decided,
     # which the caller passes to `complete` once it has let go of the lock.
 
-    def __init__(self, scheduler: Scheduler, call: Call, stream_aware: bool) -> None:
+    def __init__(
+        self, owner: Owner, call: Call, is_stream_aware: bool, after: list[Task[Any] | Event]
+    ) -> None:
         super().__init__()
-        self._scheduler = scheduler
+        self._owner = owner
         self._call: Call | None = call
-        self._stream_aware = stream_aware
-        self._wants_device_wait = not stream_aware
-        self._blockers = 1  # What holds the body back. The first is `submit` itself.
-        self._outstanding = 1  # What holds the outcome back. The first is its own work.
-        self._device_waits: list[Event] = []
+        self._after: list[Task[Any] | Event] | None = after  # None once it is admitted.
+        self._is_stream_aware = is_stream_aware
+        self._wants_device_wait = not is_stream_aware
+        self._start_blockers = 1  # What the body waits for. The first is its admission.
+        self._outcome_blockers = 1  # What the outcome waits for. The first is its own work.
+        self._stream_waits: list[Event] = []  # Its stream waits for these before the body runs.
         self._dependants: list[Task[Any]] | None = []  # None once it is complete.
         self._end: Event | None = None  # Set only if a wait for it covers all the task's work.
-        self._started = self._decided = self._withdrawn = False
+        self._has_started = self._is_decided = self._is_cancelled = False
         self._value: Any = None
         self._failure: BaseException | None = None
-        self._callbacks: list[Callable[[Future[T]], object]] = []
+        self._callbacks: dict[object, Callback] = {}
 
     def add_done_callback(self, fn: Callable[[Future[T]], object]) -> None:
         """Calls `fn(task)` on the executor's thread for callbacks, or at once if it is done."""
-        with graph_lock:
-            if not self.done():
-                self._scheduler.callbacks.expect()
-                self._callbacks.append(fn)
+        if not self.done():
+            key = object()
+            self._callbacks[key] = fn
+            # If the task has completed meanwhile, whichever thread pops the callback sees to it.
+            if not self.done() or self._callbacks.pop(key, None) is None:
                 return
         super().add_done_callback(fn)
 
     def cancel(self) -> bool:
         """Cancels the task and all that depend on it, unless its function has started.
 
-        Does not block, and says whether the task is now cancelled.
+        Does not wait for any task, and says whether this one is now cancelled.
         """
-        with graph_lock:
-            if self._started:
-                return False
-            decided = self._abandon(None)
-        if self._withdrawn and not decided:
-            Future.cancel(self)  # Another thread may not have got that far yet.
-        complete(decided)
-        return self._withdrawn
+        if not (self.done() or self._has_started):
+            run_uninterrupted(self._cancel).result()
+        return self.cancelled()
 
-    def _can_wait_on_device(self, other: Device) -> bool:
-        return self._stream_aware and other.backend == self._scheduler.device.backend
+    def _cancel(self) -> None:
+        with graph_lock:
+            decided = admit_submitted()
+            if not self._has_started:
+                decided += self._abandon(None)
+        if self._is_cancelled:
+            self._set_outcome(is_cancelled=True)  # Even if another thread was first to decide it.
+        complete(decided)
+
+    def _cannot_succeed(self) -> bool:
+        return self._is_decided and (self._is_cancelled or self._failure is not None)
+
+    def _can_wait_in_stream(self, event: Event) -> bool:
+        return self._is_stream_aware and device_of(event).backend == self._owner.device.backend
 
     def _follow(self, earlier: Task[Any]) -> None:
         """Needs `graph_lock`, and decides the task if `earlier` has failed or is cancelled."""
-        if earlier._decided and (earlier._withdrawn or earlier._failure is not None):
+        if earlier._cannot_succeed():
             self._abandon(earlier._failure)
         elif earlier._dependants is not None:
             earlier._dependants.append(self)
-            self._outstanding += 1
+            self._outcome_blockers += 1
             self._wait_for(earlier._end)
 
     def _follow_event(self, event: Event) -> None:
-        self._outstanding += 1
+        self._outcome_blockers += 1
         self._wait_for(event)
 
     def _wait_for(self, end: Event | None) -> None:
-        if end is not None and self._can_wait_on_device(end._device):
-            self._device_waits.append(end)
+        if end is not None and self._can_wait_in_stream(end):
+            self._stream_waits.append(end)
         else:
-            self._blockers += 1
+            self._start_blockers += 1
 
     def _precondition_done(self, end: Event | None) -> list[Task[Any]]:
-        if end is None or not self._can_wait_on_device(end._device):
-            self._unblock()
-        return self._count_down()
+        if end is None or not self._can_wait_in_stream(end):
+            self._unblock_start()
+        return self._unblock_outcome()
 
     def _precondition_failed(self, failure: BaseException | None) -> list[Task[Any]]:
-        """With no failure it was cancelled, so that this task cannot have started."""
-        if failure is None or not self._started:
+        """None means that the precondition was cancelled, and so this task has not started."""
+        if failure is None or not self._has_started:
             return self._abandon(failure)
-        self._blame(failure)
-        return self._count_down()
+        self._record_failure(failure)
+        return self._unblock_outcome()
 
-    def _unblock(self) -> None:
-        self._blockers -= 1
-        if self._blockers == 0 and not self._decided:
-            self._scheduler.make_ready(self)
+    def _unblock_start(self) -> None:
+        self._start_blockers -= 1
+        if self._start_blockers == 0 and not self._is_decided:
+            self._owner.make_ready(self)
 
     def _offer_end(self, end: Event) -> None:
         """Lets the dependants that can wait for `end` in their streams start now."""
         self._end = end
         for dependant in self._dependants or ():
-            if dependant._can_wait_on_device(end._device) and not dependant._decided:
-                dependant._device_waits.append(end)
-                dependant._unblock()
+            if dependant._can_wait_in_stream(end) and not dependant._is_decided:
+                dependant._stream_waits.append(end)
+                dependant._unblock_start()
 
-    def _blame(self, failure: BaseException) -> None:
-        if self._failure is None and not self._decided:
+    def _record_failure(self, failure: BaseException) -> None:
+        if self._failure is None and not self._is_decided:
             self._failure = failure
 
-    def _count_down(self) -> list[Task[Any]]:
-        self._outstanding -= 1
-        if self._outstanding or self._decided:
+    def _unblock_outcome(self) -> list[Task[Any]]:
+        self._outcome_blockers -= 1
+        if self._outcome_blockers or self._is_decided:
             return []
-        self._decided = True
+        self._is_decided = True
         return [self]
 
     def _abandon(self, failure: BaseException | None) -> list[Task[Any]]:
         """Gives up a task that has not started. With no failure, it counts as cancelled."""
-        if self._decided:
+        if self._is_decided:
             return []
-        self._decided, self._failure, self._withdrawn = True, failure, failure is None
-        self._scheduler.unrun -= 1
+        self._is_decided, self._failure, self._is_cancelled = True, failure, failure is None
         return [self]
 
     def _resolve(self) -> None:
-        value, self._value, self._call, self._device_waits = self._value, None, None, []
-        if self._withdrawn:
-            Future.cancel(self)
-            self.set_running_or_notify_cancel()  # Only this wakes concurrent.futures.wait.
-        elif self._failure is not None:
-            if self._started:  # Nothing else tells of a task whose result nobody asks for.
-                _log.debug("tasks", "a task failed with %r", self._failure)
-            self.set_exception(self._failure)
-        else:
-            self.set_result(value)
+        value, self._value, self._call, self._stream_waits = self._value, None, None, []
+        if self._failure is None:
+            self._set_outcome(value, is_cancelled=self._is_cancelled)
+            return
+        if self._has_started:  # Nothing else tells of a task whose result nobody asks for.
+            _log.debug("tasks", "a task failed with %r", self._failure)
+        self._set_outcome(failure=self._failure)
 
     def _tell_dependants(self) -> list[Task[Any]]:
         dependants, end = self._dependants or [], self._end
         self._dependants = self._end = None
-        if self._callbacks:
-            self._scheduler.callbacks.add(self, self._callbacks)
-            self._callbacks = []
-        self._scheduler.forget(self)
+        callbacks = [self._callbacks.pop(key, None) for key in self._callbacks.copy()]
+        self._owner.retire(self, [each for each in callbacks if each is not None])
         decided = []
         for dependant in dependants:
-            if self._withdrawn or self._failure is not None:
+            if self._cannot_succeed():
                 decided += dependant._precondition_failed(self._failure)
             else:
                 decided += dependant._precondition_done(end)
         return decided
+
+
+def admit_submitted() -> list[Task[Any]]:
+    """Brings the graph up to date with every `submit` that has returned. Needs `graph_lock`."""
+    decided = []
+    while submitted:
+        task = submitted.popleft()
+        # Only a task whose `submit` has yet to return is refused, and that call will ask again.
+        with contextlib.suppress(RuntimeError):
+            decided += task._owner.admit(task)
+    return decided
 
 
 def complete(decided: Iterable[Task[Any]]) -> None:

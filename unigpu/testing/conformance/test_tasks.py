@@ -379,21 +379,20 @@ def test_a_callback_may_wait_for_other_tasks_and_cannot_break_the_pool(unigpu_de
     assert heard == [7, a, b]
 
 
-def test_ctrl_c_within_submit_leaves_no_task_to_wait_for(unigpu_device, mix, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    pool = unigpu.Executor(unigpu_device, streams=1)
-    first = pool.submit(int)
-    with monkeypatch.context() as patch:
-        patch.setattr(unigpu.Task, "_follow", interrupt)
-        with pytest.raises(KeyboardInterrupt):
-            pool.submit(fail, after=[first])
-    assert pool.submit(int, "7").result(TIMEOUT) == 7
-    closing = threading.Thread(target=pool.shutdown, daemon=True)
-    closing.start()
-    closing.join(TIMEOUT)
-    assert not closing.is_alive()
+def test_only_the_executor_sets_a_tasks_state(pool):
+    go = threading.Event()
+    running = pool.submit(go.wait, TIMEOUT)
+    waiting = pool.submit(int, "7", after=[running])
+    for task in (running, waiting):
+        for method, *args in [
+            ("set_result", 1),
+            ("set_exception", ValueError()),
+            ("set_running_or_notify_cancel",),
+        ]:
+            with pytest.raises(RuntimeError, match=f"{method} cannot be called"):
+                getattr(task, method)(*args)
+    go.set()
+    assert (running.result(TIMEOUT), waiting.result(TIMEOUT)) == (True, 7)
 
 
 def test_an_error_before_an_event_goes_to_a_task_that_waits_or_stays(

@@ -1,0 +1,104 @@
+"""What tasks need of the runtime. No other module of this package imports it or looks inside it."""
+
+from __future__ import annotations
+
+import ctypes
+import inspect
+import math
+from collections.abc import Container, Hashable
+from types import CodeType
+
+from unigpu._runtime.config import MOST_STREAMS as MOST_STREAMS
+from unigpu._runtime.config import Config as Config
+from unigpu._runtime.context import task_stream as task_stream
+from unigpu._runtime.device import Device as Device
+from unigpu._runtime.native import yield_processor as yield_processor
+from unigpu._runtime.stream import Event as Event
+from unigpu._runtime.stream import Stream as Stream
+from unigpu._runtime.stream import create_stream
+from unigpu._runtime.waiting import wait_until as wait_until
+
+
+def config_of(device: Device) -> Config:
+    return device._config
+
+
+def is_inherited(device: Device) -> bool:
+    """Whether it was opened before a fork, in the parent."""
+    return device._inherited
+
+
+def check_process(device: Device) -> None:
+    """Raises `ForkError` if the device is inherited."""
+    device._check_process()
+
+
+def device_of(event: Event) -> Device:
+    return event._device
+
+
+def timeline_of(event_or_stream: Event | Stream) -> Hashable:
+    """The same object for a stream and for the events that were recorded on it."""
+    return event_or_stream._timeline
+
+
+def position_of(event: Event) -> int:
+    """Of two events on one timeline, the one with the lower position is done first."""
+    return event._marker.ticket
+
+
+def has_unraised_fault(stream: Stream) -> bool:
+    return stream._timeline.fault is not None
+
+
+class ReopenableStream:
+    """Holds a new `stream`, which is ordered with the default stream both ways."""
+
+    def __init__(self, device: Device) -> None:
+        self.stream = create_stream(device, blocking=True)
+        self._lease = self.stream._lease
+
+    def reopen(self) -> None:
+        """Undoes `stream.close()`, unless `close` was called here."""
+        self.stream._lease = self._lease
+
+    def close(self) -> None:
+        self._lease = None
+        self.stream.close()
+
+
+def make_current(device: Device) -> None:
+    """For our own threads: saves a switch in every call, and steers the libraries in a body.
+
+    A failure needs no report, since each of our calls looks at what is current.
+    """
+    if device._set_current:
+        ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_size_t)(device._set_current)(device._context)
+
+
+def wait_until_idle(device: Device) -> None:
+    """Blocks until all work is done, and leaves each stream's errors with it where it can."""
+    if device.backend != "cpu":
+        device._driver.synchronize()
+        return
+    # The driver's wait could take the fault of a task that has just started, which would then
+    # pass, since the cpu survives a fault. No other library has streams here.
+    for timeline in list(device._lifetime.timelines):
+        ticket = timeline.issued
+        while timeline.completed < ticket:
+            timeline.drain(math.inf)
+        if device._checker is not None and (marker := timeline.covering(ticket)) is not None:
+            device._checker.note_event_waited(marker.handle)
+
+
+def raise_fault(device: Device, *, except_on: Container[Hashable]) -> None:
+    """Raises a kernel's fault that no wait has yet raised, unless its timeline is excepted."""
+    for timeline in list(device._lifetime.timelines):
+        if timeline.fault is not None and timeline not in except_on:
+            timeline.raise_news()
+
+
+def waiting_functions(device: Device) -> set[CodeType]:
+    """A thread that stays long in one call of any of these is waiting for the device."""
+    methods = inspect.getmembers(type(device._driver), inspect.isfunction)
+    return {wait_until.__code__, *(method.__code__ for _, method in methods)}
