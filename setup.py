@@ -6,8 +6,8 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 RUNTIME = Extension(
-    "unigpu._runtime.native",
-    ["unigpu/_runtime/native_source/native.pyx"],
+    "unigpu._runtime.native.core",
+    ["unigpu/_runtime/native/core.pyx"],
     extra_compile_args=["-O2", "-g0"],
 )
 

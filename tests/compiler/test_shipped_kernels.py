@@ -101,7 +101,7 @@ def test_the_reduction_kernels(reduction_programs, target, nvrtc):
     compiled = [checked_kernels(program, target) for program in reduction_programs]
     assert len(compiled[0]) == 12
     # The files named host_* hold the loops that only the cpu runs.
-    headers = (PACKAGE / "_reduction" / "kernels").glob("*.h")
+    headers = (PACKAGE / "_algorithms" / "kernels").glob("*.h")
     text = "".join(path.read_text() for path in headers if not path.name.startswith("host_"))
     shipped = set(re.findall(r"__global__[^{;]*?(\w+_kernel)\(", text))
     assert len(shipped) == text.count("__global__")

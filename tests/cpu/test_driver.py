@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import unigpu
-from unigpu._runtime.waiting import wait_until
+from unigpu._runtime.queue.waiting import wait_until
 from unigpu.cpu import engine, host, packing, toolchain
 from unigpu.testing.conformance.support import Latch
 
@@ -30,7 +30,7 @@ def device():
 
 @pytest.fixture
 def driver(device):
-    return device._driver
+    return device._context.driver
 
 
 @pytest.fixture(scope="module")
@@ -146,7 +146,7 @@ def test_another_process_shares_small_and_large_allocations(driver, project):
     assert count_descriptors() <= descriptors + 3
     project.script(f"""
         import ctypes, unigpu
-        driver = unigpu.device("cpu")._driver
+        driver = unigpu.device("cpu")._context.driver
         for handle, size in {[(handles[i], sizes[i]) for i in (7, 999, 1000)]}:
             address = driver.import_memory(handle)
             ctypes.c_uint8.from_address(address + size - 1).value += 100
@@ -202,7 +202,7 @@ def test_march_decides_what_an_image_needs(device, monkeypatch):
 
 def test_image_for_another_variant_or_version_is_refused(driver, binary):
     with pytest.raises(unigpu.CompileError, match=r"for cpu, not for cpu\+warp64"):
-        unigpu.device("cpu+warp64")._driver.load_module(binary.image)
+        unigpu.device("cpu+warp64")._context.driver.load_module(binary.image)
     later = binary.image[:-32] + struct.pack("<I", 2) + binary.image[-28:]
     with pytest.raises(unigpu.CompileError, match="format 2"):
         driver.load_module(later)
@@ -334,7 +334,7 @@ def test_shared_memory_is_found_while_another_thread_loads_modules(project):
             tile[*p & 1] = 1;
             *p += tile[*p & 1] + (tile[0] == 7);
         }''', target="cpu")
-        total, driver, modules = cpu.zeros(1, "i4"), cpu._driver, []
+        total, driver, modules = cpu.zeros(1, "i4"), cpu._context.driver, []
         spare = driver.load_module(binary.image)
         cpu.synchronize()
 

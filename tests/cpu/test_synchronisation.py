@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import unigpu
-from unigpu._runtime.waiting import wait_until
+from unigpu._runtime.queue.waiting import wait_until
 from unigpu.backend import CompileRequest
 from unigpu.cpu import flags
 
@@ -125,4 +125,7 @@ def test_spinning_streams_hold_back_no_other(device, volatile):
 )
 def test_volatile_data_is_seen_however_it_is_written(source, takes_turns):
     request = CompileRequest(source=source)
-    assert flags.is_stepped(request, unigpu.device("cpu")._driver._variant) == takes_turns
+    assert (
+        flags.engine_starts_threads(request, unigpu.device("cpu")._context.driver._variant)
+        == takes_turns
+    )

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import unigpu
-from unigpu._runtime import native
+from unigpu._runtime.native import core as native
 from unigpu.testing.conformance.support import Latch, module_of, pattern
 
 SHAPE = {"grid": 1, "block": 64}
@@ -238,6 +238,6 @@ def test_a_launch_from_a_new_thread_leaves_its_context_as_it_was(cuda, module):
         module["add"](y, x, **SHAPE)
         return y.to_numpy()[0], int(driver.cuCtxGetCurrent()[1])
 
-    ours = cuda._context
+    ours = cuda._context.driver.launch_entry_points().context
     with ThreadPoolExecutor(1) as pool:
         assert list(pool.map(launch_with, [0, ours, 0])) == [(1, 0), (2, ours), (3, 0)]

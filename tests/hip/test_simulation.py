@@ -124,7 +124,7 @@ def test_printf_goes_through_amds_runtime():
 @pytest.mark.parametrize("index", [-1, 1024])
 def test_guard_pages_surround_an_allocation(index):
     result = run_with_kernels(
-        "import ctypes; page = ctypes.c_void_p(device._driver.allocate(4096, 'device')); "
+        "import ctypes; page = ctypes.c_void_p(device._context.driver.allocate(4096, 'device')); "
         f"module['write_at'](page, {index}, grid=1, block=1)"
     )
     assert result.returncode == -signal.SIGABRT

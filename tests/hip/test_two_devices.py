@@ -33,7 +33,7 @@ def add(module, x, y, **options):
 def test_each_device_has_its_own_memory(pair):
     for device in pair:
         array = device.zeros(4, np.int32)
-        assert device._driver.pointer_info(array.ptr).device_index == device.index
+        assert device._context.driver.pointer_info(array.ptr).device_index == device.index
 
 
 def test_each_device_has_its_own_modules(pair):
@@ -73,9 +73,9 @@ def test_peers_copy_and_compute_directly(pair):
     y.copy_from(x)
     np.testing.assert_array_equal(y.to_numpy(), X)
     np.testing.assert_array_equal(add(second.compile(SOURCE), x, y), X + 100)
-    assert second._driver.enable_peer_access(first._driver)  # for the second time
-    assert second._driver.enable_peer_access(second._driver)
-    assert not second._driver.enable_peer_access(unigpu.device("cpu")._driver)
+    assert second._context.driver.enable_peer_access(first._context.driver)  # for the second time
+    assert second._context.driver.enable_peer_access(second._context.driver)
+    assert not second._context.driver.enable_peer_access(unigpu.device("cpu")._context.driver)
 
 
 @pytest.mark.skipif("SIMULATED_AMD_TARGET" not in os.environ, reason="needs the simulation")
@@ -84,7 +84,7 @@ def test_devices_that_are_not_peers_copy_through_the_host_and_refuse_each_others
         import numpy as np, pytest, unigpu
         first, second = unigpu.devices("hip")
         assert not second.supports("peer_access")
-        assert not second._driver.enable_peer_access(first._driver)
+        assert not second._context.driver.enable_peer_access(first._context.driver)
         x, y = first.asarray(np.arange(9, dtype="i4")), second.zeros(9, "i4")
         y.copy_from(x)
         print(y.to_numpy())
@@ -115,7 +115,7 @@ def test_the_callers_current_device_and_last_error_are_left_alone(pair, callers)
         np.testing.assert_array_equal(y, X + 100)
         assert hip.hipGetDevice()[1] == callers
         with pytest.raises(unigpu.OutOfMemoryError):
-            device._driver.allocate(1 << 50, "device")
+            device._context.driver.allocate(1 << 50, "device")
         assert hip.hipGetLastError() == (hip.hipError_t.hipSuccess,)
         assert hip.hipGetDevice()[1] == callers
 

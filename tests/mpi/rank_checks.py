@@ -13,7 +13,7 @@ from mpi4py import MPI
 
 import unigpu
 import unigpu.mpi
-from unigpu._runtime.lifetime import open_devices
+from unigpu._runtime.queue.shutdown import open_contexts
 from unigpu.mpi import _exchange, allreduce
 from unigpu.testing.conformance.support import Guarded, pattern
 
@@ -21,7 +21,7 @@ world = MPI.COMM_WORLD
 rank, ranks = world.rank, world.size
 os.environ["UNIGPU_BACKEND"] = sys.argv[1 + rank]
 dev = unigpu.mpi.local_device(world)
-assert open_devices() == [dev]
+assert open_contexts() == [dev._context]
 total = unigpu.reduction("sum", np.int64)
 
 

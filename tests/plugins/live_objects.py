@@ -5,28 +5,44 @@ and keeps for itself is not counted.
 """
 
 import gc
+import weakref
 from collections import Counter
 
 import pytest
 
 import unigpu
-from unigpu._runtime import selection
+from unigpu import _selection
+from unigpu._runtime.code.image import LoadedImage
+from unigpu._runtime.memory import pinning
 
 BEFORE = pytest.StashKey[dict]()
-REAL_STATE = selection._state  # Some tests put another in its place while they run.
+REAL_STATE = _selection._state  # Some tests put another in its place while they run.
+IMAGES = weakref.WeakSet()  # The modules that something still refers to.
+
+
+def pytest_configure():
+    load = LoadedImage.__init__
+
+    def load_and_list(image, *arguments):
+        load(image, *arguments)
+        IMAGES.add(image)
+
+    LoadedImage.__init__ = load_and_list
 
 
 def count(device):
     """The driver's objects by sort, and the bytes of arrays by kind."""
-    lifetime = device._lifetime
-    lifetime.reclaim()
-    counts = Counter(sort for sort, _ in list(lifetime.live) if sort != "allocation")
-    counts["event"] -= sum(map(len, lifetime.spare_events.values()))
-    counts["event"] -= sum(timeline._last_done is not None for timeline in list(lifetime.timelines))
-    counts["stream"] -= sum(isinstance(kept, unigpu.Stream) for kept in device._made_once.values())
-    counts["module"] -= len(lifetime.images)
+    context = device._context
+    context.reclaim()
+    counts = Counter(sort for sort, _ in list(context.ledger.live))
+    counts["event"] -= sum(map(len, context.ledger.spare_events.values()))
+    counts["event"] -= sum(timeline.last_done is not None for timeline in list(context.timelines))
+    counts["stream"] -= sum(isinstance(kept, unigpu.Stream) for kept in context.made_once.values())
+    counts["module"] -= sum(image.context is context for image in list(IMAGES))
+    ranges = [each for registry in pinning.registries.values() for each in registry.ranges]
+    counts["registration"] = sum(each.context is context for each in ranges)
     for kind in ("device", "pinned", "managed"):
-        counts[f"byte of {kind} memory"] = device._pools[kind].usage().used_bytes
+        counts[f"byte of {kind} memory"] = context.pools[kind].usage().used_bytes
     return counts
 
 

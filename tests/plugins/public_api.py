@@ -9,17 +9,20 @@ import re
 from pathlib import Path
 
 import unigpu
+from unigpu._algorithms.updater import Plan
 from unigpu._cli import main
-from unigpu._reduction.updater import Plan
-from unigpu._runtime.ipc import IpcHandle
-from unigpu._runtime.pool import MemoryInfo, PoolUsage
+from unigpu._runtime.arrays.ipc_handle import IpcHandle
+from unigpu._runtime.code.kernel import KernelAttributes
+from unigpu._runtime.memory.context import MemoryInfo
+from unigpu._runtime.memory.pool import PoolUsage
 
 SNAPSHOT = Path(__file__).parents[1] / "packaging" / "public_api.txt"
 COMMANDS = ["info", "matrix", "compile", "cache"]
 # Their constructors are no part of the API.
 MADE_BY_UNIGPU = {"Array", "Binary", "Device", "Event", "Kernel", "Module", "Stream", "Task"}
+MADE_BY_UNIGPU |= {"Graph"}
 # They cannot be imported, but public calls return them, so their members are permanent too.
-RESULTS = [IpcHandle, MemoryInfo, Plan, PoolUsage]
+RESULTS = [IpcHandle, KernelAttributes, MemoryInfo, Plan, PoolUsage]
 SPECIAL_METHODS = re.compile(
     r"__(call|getitem|setitem|contains|len|iter|enter|exit|array|dlpack\w*|cuda_\w+)__"
 )

@@ -18,9 +18,11 @@ import numpy as np
 import pytest
 
 import unigpu
+from unigpu import _selection
 from unigpu._compiler import cache, translation
-from unigpu._runtime import staging
+from unigpu._runtime.memory import staging
 from unigpu.backend import Driver, HostRegistration, Ipc, PeerAccess
+from unigpu.backend.specs import Spec
 from unigpu.testing.conformance.support import KERNELS, pattern
 
 MAKERS = {"allocate": "memory", "create_stream": "stream", "create_event": "event"}
@@ -37,11 +39,11 @@ class FailingDriver:
     """The cpu driver, with every launch going through Python and its own count of live objects."""
 
     def __init__(self, failing=()):
-        inner = unigpu.device("cpu")._driver
+        inner = unigpu.device("cpu")._context.driver
         self.info, self.failing, self.calls, self.live = inner.info, failing, [], Counter()
         self._lock = threading.Lock()
         for name in dir(inner):
-            if not name.startswith(("_", "launch_", "info")):
+            if not name.startswith(("_", "launch_", "queue_", "flush_", "info")):
                 setattr(self, name, self._wrap(name, getattr(inner, name)))
         self.os = types.SimpleNamespace(**vars(os))
         for name in CACHE_CALLS:
@@ -114,7 +116,7 @@ def registered_kernels_on_a_borrowed_stream(device, given):
 
 def peers(device, given):
     mix, y = device.load(given.work)["mix"], device.asarray(X)
-    other = unigpu.Device("cpu", 1, frozenset(), FailingDriver(), unigpu.Config())
+    other = _selection.make_device(Spec("cpu", 1, frozenset()), FailingDriver(), unigpu.Config())
     x = other.asarray(X)
     try:
         mix(y, x, X.size, **SHAPE)
@@ -162,13 +164,15 @@ def staged_transfers(device, given):
         mock.patch.object(staging, "_gains_from_staging", return_value=True),
     ):
         assert np.array_equal(device.asarray(given.large).to_numpy(), given.large)
-    assert "staging" in device._pools
+    assert "staging" in device._context.pools
 
 
 def cache_and_variables(device, given):
     with (
         mock.patch.dict(os.environ, UNIGPU_CACHE_DIR=str(given.cache_folder)),
-        mock.patch.multiple(cache, os=device._driver.os, _in_memory={}, _bytes_until_sweep={}),
+        mock.patch.multiple(
+            cache, os=device._context.driver.os, _in_memory={}, _bytes_until_sweep={}
+        ),
         mock.patch.object(translation, "translate", return_value=given.variables),
         warnings.catch_warnings(),
     ):
@@ -198,7 +202,7 @@ def given(tmp_path_factory):
 
 def make_device(failing=()):
     config = unigpu.Config(zc_ib_size=1 << 20, d2d_streams=1)
-    return unigpu.Device("cpu", 0, frozenset(), FailingDriver(failing), config)
+    return _selection.make_device(Spec("cpu", 0, frozenset()), FailingDriver(failing), config)
 
 
 def run(part, device, given):
@@ -226,7 +230,7 @@ def live_after_cleanup(device):
     device.synchronize()
     device.trim()
     gc.freeze()
-    return +device._driver.live
+    return +device._context.driver.live
 
 
 def test_the_workload_makes_every_call(given):
@@ -234,7 +238,7 @@ def test_the_workload_makes_every_call(given):
     assert [run(part, device, given) for part in PARTS] == [None] * len(PARTS)
     protocols = (Driver, HostRegistration, Ipc, PeerAccess)
     expected = {name for protocol in protocols for name in vars(protocol) if name[0] != "_"}
-    assert (expected - {"info"} | set(CACHE_CALLS)) - set(device._driver.calls) == set()
+    assert (expected - {"info"} | set(CACHE_CALLS)) - set(device._context.driver.calls) == set()
 
 
 @pytest.mark.parametrize("span", [1, 10**9], ids=["once", "for good"])
@@ -242,15 +246,19 @@ def test_the_workload_makes_every_call(given):
 def test_every_failure_is_typed_leaks_nothing_and_is_survived(given, part, span):
     reference = make_device()
     assert run(part, reference, given) is None
-    call_count, expected, raised = len(reference._driver.calls), live_after_cleanup(reference), 0
+    call_count, expected, raised = (
+        len(reference._context.driver.calls),
+        live_after_cleanup(reference),
+        0,
+    )
     for first in range(call_count):
         device = make_device(range(first, first + span))
         error = run(part, device, given)
-        where = f"after call {first} failed, {device._driver.calls[first : first + 1]}"
+        where = f"after call {first} failed, {device._context.driver.calls[first : first + 1]}"
         if not isinstance(error, unigpu.DriverError | unigpu.OutOfMemoryError | None):
             raise AssertionError(where) from error
         raised += error is not None
-        device._driver.failing = ()
+        device._context.driver.failing = ()
         if error := run(part, device, given):
             raise AssertionError(where) from error
         assert live_after_cleanup(device) == expected, where

@@ -5,7 +5,7 @@ from pathlib import Path
 PLUGINS = Path(__file__).parents[1] / "plugins"
 TESTS = """
     import unigpu
-    from unigpu._runtime.image import LoadedImage
+    from unigpu._runtime.code.image import LoadedImage
 
     kept, dev = [], unigpu.device("toy")
     IMAGE = __import__("unigpu_toy").IMAGE
@@ -16,7 +16,7 @@ TESTS = """
             "stream": stream,
             "event": dev.default_stream.record(),
             "array": dev.zeros(8, "f4", stream=stream),
-            "module": LoadedImage(dev, IMAGE).lease,
+            "module": LoadedImage(dev._context, IMAGE).lease,
         }
 
     def test_tidy():

@@ -9,14 +9,18 @@ from hypothesis import strategies as st
 from unigpu_toy import ToyDriver
 
 import unigpu
-from unigpu._runtime.arena import Arena, Segment
+from unigpu import _selection
+from unigpu._runtime.native.core import Arena, Segment
+from unigpu.backend.specs import Spec
 from unigpu.testing.conformance.support import Latch
 
 MIB = 1 << 20
 
 
 def toy(**settings):
-    return unigpu.Device("toy", 0, frozenset(), ToyDriver(0), unigpu.Config(**settings))
+    return _selection.make_device(
+        Spec("toy", 0, frozenset()), ToyDriver(0), unigpu.Config(**settings)
+    )
 
 
 def taken_bytes(device):
@@ -93,15 +97,15 @@ def test_dynfb_max_size_counts_from_the_reserve():
 
 def test_managed_memory_beyond_the_free_memory_is_refused(monkeypatch):
     device = toy()
-    monkeypatch.setattr(device._driver, "allocate", pytest.fail)
-    monkeypatch.setattr(device._driver, "memory_info", lambda: (10 * MIB, 1024 * MIB))
+    monkeypatch.setattr(device._context.driver, "allocate", pytest.fail)
+    monkeypatch.setattr(device._context.driver, "memory_info", lambda: (10 * MIB, 1024 * MIB))
     with pytest.raises(unigpu.OutOfMemoryError, match="managed"):
         device.empty(11 * MIB, np.uint8, kind="managed")
 
 
 def test_managed_memory_needs_its_capability():
     driver = ToyDriver(0, capabilities=frozenset())
-    device = unigpu.Device("toy", 0, frozenset(), driver, unigpu.Config())
+    device = _selection.make_device(Spec("toy", 0, frozenset()), driver, unigpu.Config())
     with pytest.raises(unigpu.UnsupportedError, match="managed_memory"):
         device.empty(1, np.uint8, kind="managed")
 
@@ -115,8 +119,10 @@ def test_a_shortage_collects_cycles_first():
 
 
 def test_a_shortage_waits_for_dropped_arrays():
-    driver = unigpu.device("cpu")._driver
-    device = unigpu.Device("cpu", 0, frozenset(), driver, unigpu.Config(dynfb_max_size=4 * MIB))
+    driver = unigpu.device("cpu")._context.driver
+    device = _selection.make_device(
+        Spec("cpu", 0, frozenset()), driver, unigpu.Config(dynfb_max_size=4 * MIB)
+    )
     stream = device.create_stream()
     with Latch(stream) as latch:
         device.full(4 * MIB, 1, np.uint8, stream=stream)
@@ -131,8 +137,8 @@ def test_scratch_reuses_a_block_that_only_its_own_stream_needs():
     stream, other = device.create_stream(), device.create_stream()
     with Latch(stream):
         address = device.zeros(5000, dtype, stream=stream).ptr
-        assert device._scratch((5000,), dtype, other).ptr != address
-        assert device._scratch((5000,), dtype, stream).ptr == address
+        assert device._context.scratch((5000,), dtype, other).ptr != address
+        assert device._context.scratch((5000,), dtype, stream).ptr == address
         assert device.empty(5000, dtype).ptr != address
 
 

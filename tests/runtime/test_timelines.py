@@ -8,9 +8,12 @@ import pytest
 from unigpu_toy import IMAGE, ToyDriver
 
 import unigpu
+from unigpu import _selection
 from unigpu._compiler.signature import Element, Parameter
-from unigpu._runtime import timeline
-from unigpu._runtime.image import LoadedImage
+from unigpu._runtime.code.image import LoadedImage
+from unigpu._runtime.code.kernel import Kernel
+from unigpu._runtime.queue import timeline
+from unigpu.backend.specs import Spec
 from unigpu.testing.conformance.support import Latch, module_of
 
 
@@ -34,18 +37,21 @@ class CountingDriver(ToyDriver):
 
 @pytest.fixture
 def toy():
-    device = unigpu.Device("toy", 0, frozenset(), CountingDriver(), unigpu.Config())
+    device = _selection.make_device(Spec("toy", 0, frozenset()), CountingDriver(), unigpu.Config())
     yield device
-    device._driver.done = True
+    device._context.driver.done = True
 
 
 def test_a_launch_records_no_event_of_its_own(toy):
     integer = Element("int32", 4, 4, "int")
     parameters = [Parameter("pointer", 8, 8, integer), Parameter("number", 4, 4, integer)]
-    iota, out = LoadedImage(toy, IMAGE).kernel("iota", "iota", parameters), toy.empty(1, np.int32)
+    iota, out = (
+        Kernel(LoadedImage(toy._context, IMAGE), "iota", "iota", parameters),
+        toy.empty(1, np.int32),
+    )
     for first in range(2000):
         iota(out, first, grid=1, block=1)
-    assert toy._driver.records == 2000 // timeline.MARKER_INTERVAL
+    assert toy._context.driver.records == 2000 // timeline.MARKER_INTERVAL
     assert out.to_numpy()[0] == 1999
 
 
@@ -62,17 +68,17 @@ def test_a_fault_that_housekeeping_meets_is_kept_for_the_next_wait(toy):
     stream = toy.create_stream()
     array = toy.zeros(4, np.int32, stream=stream)
     toy.zeros(4, np.int32, stream=stream)
-    toy._driver.fault = unigpu.KernelError("planted")
+    toy._context.driver.fault = unigpu.KernelError("planted")
     stream.close()
     toy.memory_info()
-    assert toy._driver.fault is None
+    assert toy._context.driver.fault is None
     with pytest.raises(unigpu.KernelError, match="planted"):
         array.synchronize()
     toy.synchronize()
 
 
 def test_a_wait_cannot_slip_past_a_fault_that_another_threads_housekeeping_has_taken(toy):
-    stream, driver = toy.create_stream(), toy._driver
+    stream, driver = toy.create_stream(), toy._context.driver
     toy.zeros(4, np.int32, stream=stream)
     event, waits = stream.record(), []
 
@@ -101,7 +107,10 @@ WAITS = [
 @pytest.mark.parametrize("wait", WAITS)
 def test_every_wait_raises_a_reported_index_once(toy, wait):
     stream = toy.create_stream()
-    report, array = np.asarray(stream._index_report), toy.zeros(4, np.int32, stream=stream)
+    report, array = (
+        np.asarray(toy._context.index_report(stream).view(np.int64)),
+        toy.zeros(4, np.int32, stream=stream),
+    )
     toy.zeros(4, np.int32, stream=stream)
     report[:] = 1, -7, 4
     toy.memory_info()
@@ -112,17 +121,17 @@ def test_every_wait_raises_a_reported_index_once(toy, wait):
 
 def test_driver_calls_grow_linearly_with_busy_streams(toy):
     def calls(stream_count):
-        toy._driver.done, toy._driver.queries = False, 0
+        toy._context.driver.done, toy._context.driver.queries = False, 0
         array = toy.empty(4, np.int32)
         for _ in range(stream_count):
             array.fill(0, stream=toy.create_stream())
-        toy._driver.done = True
+        toy._context.driver.done = True
         array.synchronize()
-        return toy._driver.queries
+        return toy._context.driver.queries
 
     assert calls(1000) < 12 * calls(100)
     toy.synchronize()
-    assert len(toy._lifetime.timelines) == 1
+    assert len(toy._context.timelines) == 1
 
 
 def test_memory_that_two_devices_use_waits_for_both():

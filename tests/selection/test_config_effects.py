@@ -20,7 +20,7 @@ MIB = 1 << 20
 
 def configured(**settings):
     """A device with settings of its own, on a cpu variant that stages as a GPU does."""
-    driver = unigpu.device("cpu+warp64")._driver
+    driver = unigpu.device("cpu+warp64")._context.driver
     return unigpu.Device("cpu", 0, frozenset({"warp64"}), driver, unigpu.Config(**settings))
 
 
@@ -61,12 +61,16 @@ def test_copies_between_devices_take_the_d2d_streams_in_turn(monkeypatch):
     device, host = configured(d2d_streams=3, d2d_stream_priority=-2), pattern(100, np.int32)
     source, target = unigpu.device("cpu").asarray(host), device.empty(100, np.int32)
     for name in ("create_stream", "copy"):
-        monkeypatch.setattr(device._driver, name, mock.Mock(wraps=getattr(device._driver, name)))
+        monkeypatch.setattr(
+            device._context.driver, name, mock.Mock(wraps=getattr(device._context.driver, name))
+        )
     for _ in range(6):
         target.copy_from(source)
-    streams = [call.args[-1] for call in device._driver.copy.call_args_list]
+    streams = [call.args[-1] for call in device._context.driver.copy.call_args_list]
     assert (len(set(streams)), streams[:3]) == (3, streams[3:])
-    assert [call.args[0] for call in device._driver.create_stream.call_args_list] == [-2] * 3
+    assert [call.args[0] for call in device._context.driver.create_stream.call_args_list] == [
+        -2
+    ] * 3
     np.testing.assert_array_equal(target.to_numpy(), host)
 
 

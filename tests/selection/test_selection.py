@@ -8,7 +8,8 @@ from unigpu_toy import ToyBackend, ToyDriver
 
 import unigpu
 from unigpu import Config, Probe, UnavailableError
-from unigpu._runtime import config, selection
+from unigpu import _selection as selection
+from unigpu._runtime import config
 from unigpu.backend import registry
 
 MIB = 1 << 20

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from unigpu._lazy import importing
 from unigpu.backend.elf import damaged, take, unpack
 from unigpu.backend.errors import CompileError
 
@@ -30,7 +31,8 @@ class Entry(NamedTuple):
     labels: tuple[tuple[str, str], ...] = ()
 
     def parameters(self) -> tuple[Parameter, ...]:
-        from unigpu._compiler.probes import Label, decode
+        with importing():
+            from unigpu._compiler.probes import Label, decode
 
         return decode(self.table, [Label(*label) for label in self.labels])
 
@@ -91,8 +93,9 @@ class Binary:
 
 def encode(binary: Binary) -> bytes:
     """A header, JSON, the image, and the SHA-256 of those three."""
-    import hashlib
-    import json
+    with importing():
+        import hashlib
+        import json
 
     record = {"target": binary.target, "log": binary.log, **binary._catalog._asdict()}
     description = json.dumps(record, separators=(",", ":")).encode()
@@ -103,8 +106,9 @@ def encode(binary: Binary) -> bytes:
 
 def decode(data: bytes) -> Binary:
     """Raises `CompileError` for anything but an intact saved binary of this format."""
-    import hashlib
-    import json
+    with importing():
+        import hashlib
+        import json
 
     magic, version, description_size, image_size = unpack(_HEADER, data)
     if magic != MAGIC:

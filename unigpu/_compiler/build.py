@@ -16,6 +16,7 @@ from unigpu._compiler import cache
 from unigpu._compiler.binary import Binary
 from unigpu._compiler.includes import shipped_headers
 from unigpu._compiler.program import Program
+from unigpu._lazy import importing
 from unigpu.backend.compiler import CudaHeaders
 from unigpu.backend.errors import PortabilityWarning, UnsupportedError
 from unigpu.backend.registry import compiler_for
@@ -42,7 +43,8 @@ def build(program: Program, target: str) -> Binary:
     key = _cache_key(program, f"{target}\n{compiler.identity()}", headers)
     binary = cache.fetch(key)
     if binary is None:
-        from unigpu._compiler.translation import translate
+        with importing():
+            from unigpu._compiler.translation import translate
 
         start = time.perf_counter()
         binary = translate(program, target, compiler, headers)

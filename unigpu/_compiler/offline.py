@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from unigpu._compiler.binary import Binary, Catalog, decode
 from unigpu._compiler.names import template_of
+from unigpu._lazy import importing
 from unigpu.backend.compiler import Linking
 from unigpu.backend.errors import CompileError, UnsupportedError
 from unigpu.backend.registry import compiler_for
@@ -37,8 +38,9 @@ def compile(
     use functions and variables that another defines, and goes through `link` before it is loaded.
     Blocks. Raises `CompileError`, or `UnavailableError` if the target's compiler is missing.
     """
-    from unigpu._compiler.build import build, warn_if_adapted
-    from unigpu._compiler.program import make_program
+    with importing():
+        from unigpu._compiler.build import build, warn_if_adapted
+        from unigpu._compiler.program import make_program
 
     program = make_program(
         source,
@@ -62,7 +64,8 @@ def link(binaries: Iterable[Binary | str | os.PathLike[str]]) -> Binary:
     Blocks. Raises `CompileError` for a symbol that is missing or defined twice, and
     `UnsupportedError` if the target's compiler cannot link.
     """
-    from unigpu._compiler.diagnostics import explain
+    with importing():
+        from unigpu._compiler.diagnostics import explain
 
     if isinstance(binaries, Binary | str | os.PathLike):
         raise TypeError("link takes a list of binaries")

@@ -11,17 +11,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from unigpu._reduction.builtin import define_built_in
-from unigpu._reduction.code import kernel_headers
-from unigpu._reduction.cpp_types import DType
-from unigpu._reduction.definition import Definition, define_user_operator, element_dtype
-from unigpu._reduction.descriptor import RedOpDesc, build_descriptor
-from unigpu._reduction.reduce import Reducer
-from unigpu._reduction.scatter import Scatterer
-from unigpu._reduction.updater import Plan, Updater
-from unigpu._runtime.array import Array
+from unigpu._algorithms.compiling import kernel_headers
+from unigpu._algorithms.descriptor_kernels import build_descriptor
+from unigpu._algorithms.reduce import Reducer
+from unigpu._algorithms.scatter import Scatterer
+from unigpu._algorithms.updater import Plan, Updater
+from unigpu._operators.builtin import define_built_in
+from unigpu._operators.cpp_types import DType
+from unigpu._operators.definition import Definition, define_user_operator, element_dtype
+from unigpu._operators.descriptor import RedOpDesc
+from unigpu._runtime.arrays.array import Array
 from unigpu._runtime.device import Device
-from unigpu._runtime.stream import Stream
+from unigpu._runtime.queue.stream import Stream
+from unigpu._selection import locate
 
 _ids = itertools.count(1)
 _by_id: weakref.WeakValueDictionary[int, ReductionOp] = weakref.WeakValueDictionary()
@@ -69,10 +71,10 @@ class ReductionOp:
         """`remake` is the public call, so that a pickle holds nothing of this version's C++."""
         self._definition = definition
         self._remake = remake
-        self._apply = Updater(f"{definition.name}.apply", ("lhs", "rhs"), definition.apply)
-        self._fold = Updater(f"{definition.name}.fold", ("rhs1", "rhs2"), definition.fold)
-        self._reducer = Reducer(definition)
-        self._scatterer = Scatterer(definition)
+        self._apply = Updater(f"{definition.name}.apply", ("lhs", "rhs"), definition.apply, locate)
+        self._fold = Updater(f"{definition.name}.fold", ("rhs1", "rhs2"), definition.fold, locate)
+        self._reducer = Reducer(definition, locate)
+        self._scatterer = Scatterer(definition, locate)
         self._id = next(_ids)
         _by_id[self._id] = self
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterable
 
-from unigpu._reduction.descriptor import RedOpDesc, check_slot, slots
+from unigpu._operators.descriptor import RedOpDesc, check_slot, slots
 from unigpu._reduction.operator import ReductionOp, operator_with_id
 from unigpu._runtime.device import Device
 

@@ -229,7 +229,7 @@ def current_config() -> Config:
     return _config or Config.from_argv([])[0]
 
 
-def fix_config(config: Config) -> None:
+def freeze_config(config: Config) -> None:
     """Records that a device was opened with `config`, which can then no longer change."""
     global _config, _in_use
     _config, _in_use = config, True

@@ -2,39 +2,45 @@
 
 from __future__ import annotations
 
-import ctypes
 import inspect
 import math
 from collections.abc import Container, Hashable
+from contextvars import ContextVar
 from types import CodeType
 
 from unigpu._runtime.config import MOST_STREAMS as MOST_STREAMS
 from unigpu._runtime.config import Config as Config
-from unigpu._runtime.context import task_stream as task_stream
 from unigpu._runtime.device import Device as Device
-from unigpu._runtime.native import yield_processor as yield_processor
-from unigpu._runtime.stream import Event as Event
-from unigpu._runtime.stream import Stream as Stream
-from unigpu._runtime.stream import create_stream
-from unigpu._runtime.waiting import wait_until as wait_until
+from unigpu._runtime.native.core import yield_processor as yield_processor
+from unigpu._runtime.queue.stream import Event as Event
+from unigpu._runtime.queue.stream import Stream as Stream
+from unigpu._runtime.queue.stream import create_stream
+from unigpu._runtime.queue.waiting import wait_until as wait_until
+
+task_stream: ContextVar[Stream | None] = ContextVar("unigpu_task_stream", default=None)
+
+
+def begin_task(stream: Stream) -> None:
+    """Makes it the task's stream and what `stream=None` means, for as long as the context lasts."""
+    task_stream.set(stream.__enter__())
 
 
 def config_of(device: Device) -> Config:
-    return device._config
+    return device._context.config
 
 
 def is_inherited(device: Device) -> bool:
     """Whether it was opened before a fork, in the parent."""
-    return device._inherited
+    return device._context.inherited
 
 
 def check_process(device: Device) -> None:
     """Raises `ForkError` if the device is inherited."""
-    device._check_process()
+    device._context.check_process()
 
 
 def device_of(event: Event) -> Device:
-    return event._device
+    return event._context.default_stream.device
 
 
 def timeline_of(event_or_stream: Event | Stream) -> Hashable:
@@ -48,14 +54,14 @@ def position_of(event: Event) -> int:
 
 
 def has_unraised_fault(stream: Stream) -> bool:
-    return stream._timeline.fault is not None
+    return stream._timeline.errors.fault is not None
 
 
 class ReopenableStream:
     """Holds a new `stream`, which is ordered with the default stream both ways."""
 
     def __init__(self, device: Device) -> None:
-        self.stream = create_stream(device, blocking=True)
+        self.stream = create_stream(device._context, blocking=True)
         self._lease = self.stream._lease
 
     def reopen(self) -> None:
@@ -68,37 +74,33 @@ class ReopenableStream:
 
 
 def make_current(device: Device) -> None:
-    """For our own threads: saves a switch in every call, and steers the libraries in a body.
-
-    A failure needs no report, since each of our calls looks at what is current.
-    """
-    if device._set_current:
-        ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_size_t)(device._set_current)(device._context)
+    """For our own threads: saves a switch in every call, and steers the libraries in a body."""
+    device._context.make_current()
 
 
 def wait_until_idle(device: Device) -> None:
     """Blocks until all work is done, and leaves each stream's errors with it where it can."""
     if device.backend != "cpu":
-        device._driver.synchronize()
+        device._context.wait_until_idle()
         return
     # The driver's wait could take the fault of a task that has just started, which would then
     # pass, since the cpu survives a fault. No other library has streams here.
-    for timeline in list(device._lifetime.timelines):
+    for timeline in list(device._context.timelines):
         ticket = timeline.issued
         while timeline.completed < ticket:
             timeline.drain(math.inf)
-        if device._checker is not None and (marker := timeline.covering(ticket)) is not None:
-            device._checker.note_event_waited(marker.handle)
+        if (marker := timeline.covering(ticket)) is not None:
+            device._context.checker.event_waited(marker.handle)
 
 
 def raise_fault(device: Device, *, except_on: Container[Hashable]) -> None:
     """Raises a kernel's fault that no wait has yet raised, unless its timeline is excepted."""
-    for timeline in list(device._lifetime.timelines):
-        if timeline.fault is not None and timeline not in except_on:
-            timeline.raise_news()
+    for timeline in list(device._context.timelines):
+        if timeline.errors.fault is not None and timeline not in except_on:
+            timeline.raise_pending()
 
 
 def waiting_functions(device: Device) -> set[CodeType]:
     """A thread that stays long in one call of any of these is waiting for the device."""
-    methods = inspect.getmembers(type(device._driver), inspect.isfunction)
+    methods = inspect.getmembers(type(device._context.driver), inspect.isfunction)
     return {wait_until.__code__, *(method.__code__ for _, method in methods)}

@@ -296,7 +296,7 @@ def _run_body(
 ) -> tuple[BaseException | None, Event | None]:
     """What went wrong, if anything, and an event after the work, unless recording it failed."""
     stream, failure = task_stream.stream, None
-    runtime.task_stream.set(stream)
+    runtime.begin_task(stream)
     running_task.set(task)
     call, events, task._call, task._stream_waits = task._call, task._stream_waits, None, []
     try:

@@ -18,19 +18,25 @@ from unigpu.backend.driver import (
     PointerInfo,
 )
 from unigpu.backend.features import (
+    CaptureWatching,
     Checking,
+    Graphs,
     HostRegistration,
     Ipc,
+    KernelResources,
     LaunchEntryPoints,
     NativeLaunch,
+    NativeQueue,
     ParameterLayouts,
     PeerAccess,
+    QueueEntryPoints,
 )
 from unigpu.backend.plugin import PROTOCOL_VERSION, Backend, Probe
 
 __all__ = [
     "PROTOCOL_VERSION",
     "Backend",
+    "CaptureWatching",
     "Checking",
     "CompileRequest",
     "CompileResult",
@@ -41,15 +47,19 @@ __all__ = [
     "Dim3",
     "Driver",
     "FunctionInfo",
+    "Graphs",
     "HostRegistration",
     "ImageContents",
     "Ipc",
+    "KernelResources",
     "LaunchEntryPoints",
     "Linking",
     "MemoryKind",
     "NativeLaunch",
+    "NativeQueue",
     "ParameterLayouts",
     "PeerAccess",
     "PointerInfo",
     "Probe",
+    "QueueEntryPoints",
 ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from unigpu.backend.driver import Driver
+from unigpu.backend.driver import Dim3, Driver
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,92 @@ class NativeLaunch(Protocol):
 
     def launch_error(self, code: int) -> Exception:
         """The exception for what an entry point returned."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class QueueEntryPoints:
+    """More functions like those of `LaunchEntryPoints`. Zero leaves each to the `Driver`."""
+
+    copy: int = 0
+    """`(uintptr_t destination, uintptr_t source, size_t nbytes, void* stream)`."""
+    set_bytes: int = 0
+    """`(uintptr_t address, value, size_t nbytes, void* stream)`."""
+    set_words: int = 0
+    """The same for a count of aligned 32-bit words. The `Driver` has no such method."""
+    stream_done: int = 0
+    """`(void* stream)`: returns `not_ready` while there is work."""
+    not_ready: int = 0
+    synchronize: int = 0
+    """`()`."""
+    is_capturing: int = 0
+    """`(void* stream, int* status)`: writes a status that is not zero while another library
+    captures a graph from the stream. Returns `blocked_by_capture` if work on the stream would spoil
+    the capture of another."""
+    blocked_by_capture: int = 0
+    exchange_capture_mode: int = 0
+    """As `cuThreadExchangeStreamCaptureMode`."""
+
+
+@runtime_checkable
+class NativeQueue(Protocol):
+    """Beside `NativeLaunch`: copies, fills and waits that bypass Python."""
+
+    def queue_entry_points(self) -> QueueEntryPoints: ...
+
+    def queue_error(self, entry: str, code: int) -> Exception:
+        """The exception for what the entry point with this field's name returned."""
+
+    def flush_output(self) -> None:
+        """Shows what kernels have printed. Called after `stream_done` has found a stream idle."""
+
+
+@runtime_checkable
+class Graphs(Protocol):
+    """Work that is queued by one call. Without this, a replay queues each command in turn.
+
+    Each node runs after the one that was added before it.
+    """
+
+    def create_graph(self) -> int: ...
+
+    def add_launch(
+        self, graph: int, function: int, grid: Dim3, block: Dim3, shared_bytes: int, params: int
+    ) -> None:
+        """As `Driver.launch`."""
+
+    def add_copy(self, graph: int, destination: int, source: int, nbytes: int) -> None:
+        """As `Driver.copy`, between memory that the device reaches."""
+
+    def add_fill(self, graph: int, address: int, value: int, width: int, count: int) -> None:
+        """`width` is 1 byte, or 4 if the driver has `QueueEntryPoints.set_words`."""
+
+    def finish_graph(self, graph: int) -> None:
+        """Called once, after the last node and before the first launch."""
+
+    def launch_graph(self, graph: int, stream: int) -> None:
+        """Never called by two threads at once for one graph."""
+
+    def destroy_graph(self, graph: int) -> None:
+        """No launch of it is pending. It need not have been finished."""
+
+
+@runtime_checkable
+class CaptureWatching(Protocol):
+    """Without this, what another library's graph uses of ours is kept until the process ends."""
+
+    def watch_capture(self, stream: int) -> int:
+        """A number for the capture that is going on in the stream, the same until it ends."""
+
+    def is_capture_gone(self, capture: int) -> bool:
+        """Whether its graph has ended, with every copy and launch. Never blocks or fails."""
+
+
+@runtime_checkable
+class KernelResources(Protocol):
+    """Fills in `Kernel.attributes`."""
+
+    def kernel_resources(self, function: int) -> tuple[int | None, int | None]:
+        """Each thread's bytes of local memory, and its registers. None for what is unknown."""
 
 
 @runtime_checkable

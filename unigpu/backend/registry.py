@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import importlib
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from unigpu._lazy import importing
 from unigpu.backend.compiler import Compiler
 from unigpu.backend.errors import UnavailableError
 from unigpu.backend.plugin import PROTOCOL_VERSION, Backend, Probe
@@ -44,9 +45,7 @@ def load_backend(name: str) -> Backend:
         )
     try:
         backend: Backend = (
-            importlib.import_module(f"unigpu.{name}").backend
-            if name in BUILT_IN
-            else _entry_points()[name].load()
+            _import_built_in(name) if name in BUILT_IN else _entry_points()[name].load()
         )
         version = backend.protocol_version
     except (Exception, SystemExit) as error:
@@ -59,6 +58,11 @@ def load_backend(name: str) -> Backend:
             f"this unigpu has version {PROTOCOL_VERSION}. Upgrade the older of the two."
         )
     return backend
+
+
+def _import_built_in(name: str) -> Any:
+    with importing():
+        return importlib.import_module(f"unigpu.{name}").backend
 
 
 def probe_backend(name: str) -> Probe:
@@ -107,7 +111,8 @@ def _compiler_for(target: Target) -> Compiler:
 
 @functools.cache
 def _entry_points() -> dict[str, EntryPoint]:
-    from importlib import metadata
+    with importing():
+        from importlib import metadata
 
     found: dict[str, EntryPoint] = {}
     for distribution in metadata.distributions():

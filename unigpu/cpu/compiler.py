@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from unigpu._lazy import importing
 from unigpu.backend import CompileRequest, CompileResult, ImageContents
 from unigpu.backend.errors import CompileError, PortabilityWarning, UnavailableError
 from unigpu.cpu import casts, flags, host, linker, objects, packing, toolchain
@@ -49,7 +50,7 @@ class CpuCompiler:
     def compile(self, request: CompileRequest) -> CompileResult:
         tools = toolchain.find()
         records = _name_records(request)
-        is_stepped = flags.is_stepped(request, self._variant)
+        engine_starts_threads = flags.engine_starts_threads(request, self._variant)
         if flags.may_confuse_branches(request, tools):
             warnings.warn(
                 "with Clang as the cpu compiler, __activemask and coalesced_threads may group "
@@ -72,10 +73,12 @@ class CpuCompiler:
             code = ObjectFile(data)
             symbols = {name: code.target_of(record) for record, name in records.items()}
             if request.relocatable:
-                manifest = linker.describe(code, self._variant, is_stepped=is_stepped)
+                manifest = linker.describe(
+                    code, self._variant, engine_starts_threads=engine_starts_threads
+                )
                 return CompileResult(packing.pack(data, manifest), log, symbols)
             linked, link_log = linker.make_loadable(
-                tools, output, code, self._variant, is_stepped=is_stepped
+                tools, output, code, self._variant, engine_starts_threads=engine_starts_threads
             )
         return CompileResult(linked, log + link_log, symbols)
 
@@ -99,7 +102,7 @@ class CpuCompiler:
                 joined,
                 ObjectFile(joined.read_bytes()),
                 self._variant,
-                is_stepped=True,
+                engine_starts_threads=True,
             )
         return CompileResult(linked, log + link_log, {})
 
@@ -131,7 +134,8 @@ def _make_object(tools: Toolchain, arguments: list[str], source: Path, output: P
 
 @contextlib.contextmanager
 def _work_folder() -> Iterator[Path]:
-    import tempfile
+    with importing():
+        import tempfile
 
     try:
         with tempfile.TemporaryDirectory(prefix="unigpu-") as folder:
@@ -158,7 +162,8 @@ def _write_headers(folder: Path, headers: Mapping[str, str]) -> None:
 
 def _name_records(request: CompileRequest) -> dict[str, str]:
     """The C++ expression of each record, under a name that no other translation unit has."""
-    import hashlib
+    with importing():
+        import hashlib
 
     tag = hashlib.sha256(repr(request).encode(errors="surrogateescape")).hexdigest()[:16]
     groups = {objects.KERNEL_RECORD: request.kernels, objects.ADDRESS_RECORD: request.expressions}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import NamedTuple
 
+from unigpu._lazy import importing
 from unigpu.backend import (
     DeviceInfo,
     DeviceProperties,
@@ -14,6 +15,7 @@ from unigpu.backend import (
     LaunchEntryPoints,
     MemoryKind,
     PointerInfo,
+    QueueEntryPoints,
 )
 from unigpu.backend.errors import DriverError, OutOfMemoryError
 from unigpu.cpu import engine, host, packing, toolchain
@@ -123,7 +125,7 @@ class CpuDriver:
         packing.require_runnable(manifest, self._variant)
         layout = engine.words(
             self._variant.warp_size,
-            manifest.is_stepped,
+            manifest.engine_starts_threads,
             manifest.thread_index,
             manifest.dynamic_shared,
         )
@@ -174,6 +176,20 @@ class CpuDriver:
     def launch_error(self, code: int) -> Exception:
         return engine.error_for("launch", code)
 
+    def queue_entry_points(self) -> QueueEntryPoints:
+        return QueueEntryPoints(
+            copy=engine.address_of("copy"),
+            set_bytes=engine.address_of("set_bytes"),
+            stream_done=engine.address_of("stream_done"),
+            not_ready=engine.NOT_READY,
+        )
+
+    def queue_error(self, entry: str, code: int) -> Exception:
+        return engine.error_for(entry, code)
+
+    def flush_output(self) -> None:
+        """The engine does so as each launch ends."""
+
     def register_host(self, address: int, nbytes: int) -> None:
         """Kernels reach all host memory, so no page needs locking."""
         engine.call("adopt", address, nbytes, _KINDS.index("pinned"))
@@ -185,12 +201,14 @@ class CpuDriver:
         return peer.info.target.partition("+")[0] == "cpu"
 
     def export_memory(self, address: int) -> bytes:
-        from unigpu.cpu import ipc
+        with importing():
+            from unigpu.cpu import ipc
 
         return ipc.export_memory(address)
 
     def import_memory(self, handle: bytes) -> int:
-        from unigpu.cpu import ipc
+        with importing():
+            from unigpu.cpu import ipc
 
         address, nbytes = ipc.map_memory(handle)
         try:
@@ -201,7 +219,8 @@ class CpuDriver:
         return address
 
     def release_import(self, address: int) -> None:
-        from unigpu.cpu import ipc
+        with importing():
+            from unigpu.cpu import ipc
 
         ipc.unmap_memory(address, *engine.fetch("disown", address))
 

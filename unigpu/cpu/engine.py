@@ -9,6 +9,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import Any
 
+from unigpu._lazy import importing
 from unigpu.backend.errors import (
     CheckError,
     CompileError,
@@ -91,7 +92,8 @@ def error_for(name: str, status: int) -> Exception:
 
 
 def _with_places(message: str) -> str:
-    from unigpu.cpu import symbols
+    with importing():
+        from unigpu.cpu import symbols
 
     first, *rest = message.split(_PLACE)
     for index, text in enumerate(rest):

@@ -29,7 +29,7 @@ struct Record {
   unsigned long long sizes_and_alignments[2 * kCount + 1];
 };
 
-#ifdef __UNIGPU_CPU_STEPPED__
+#ifdef __UNIGPU_CPU_ENGINE_STARTS__
 // Also keeps the kernel, if it is instrumented, from being inlined.
 #define __UNIGPU_CPU_ENTRY__ __attribute__((no_sanitize("thread")))
 #else
@@ -63,7 +63,7 @@ struct Entry<void (*)(Parameters...), kKernel> {
     blockDim.x = width, blockDim.y = height, blockDim.z = depth;
     const unsigned* index = context->block_index;
     blockIdx.x = index[0], blockIdx.y = index[1], blockIdx.z = index[2];
-#ifdef __UNIGPU_CPU_STEPPED__
+#ifdef __UNIGPU_CPU_ENGINE_STARTS__
     kKernel(arguments...);  // The engine has set threadIdx.
 #else
     has_waited = false;

@@ -82,7 +82,7 @@ _VOLATILE_DATA = re.compile(
 _LATE_ALIGNAS = re.compile(r"\b__shared__\s+alignas\b")
 
 
-def is_stepped(request: CompileRequest, variant: Variant) -> bool:
+def engine_starts_threads(request: CompileRequest, variant: Variant) -> bool:
     """Hooks need the engine to know the running thread, and any part of a link may have hooks."""
     return request.relocatable or _is_instrumented(request, variant)
 
@@ -136,8 +136,8 @@ def compile_flags(request: CompileRequest, variant: Variant, tools: Toolchain) -
         flags.append("-freciprocal-math")
     if request.line_info or variant.check:
         flags += ["-gdwarf-4", "-g1"]
-    if is_stepped(request, variant):
-        flags.append("-D__UNIGPU_CPU_STEPPED__")
+    if engine_starts_threads(request, variant):
+        flags.append("-D__UNIGPU_CPU_ENGINE_STARTS__")
     if any(_LATE_ALIGNAS.search(text) for text in (request.source, *request.headers.values())):
         flags.append("-D__UNIGPU_CPU_LATE_ALIGNAS__")
     return [*flags, *request.options]

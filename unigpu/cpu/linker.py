@@ -22,7 +22,7 @@ _WRAPPED = (
 )
 
 
-def describe(code: ObjectFile, variant: Variant, *, is_stepped: bool) -> Manifest:
+def describe(code: ObjectFile, variant: Variant, *, engine_starts_threads: bool) -> Manifest:
     """The manifest of an object file that is yet to be linked."""
     kernels = {
         symbol: kernel and KernelEntry(0, kernel.parameters, (), kernel.uses_dynamic_shared)
@@ -30,11 +30,13 @@ def describe(code: ObjectFile, variant: Variant, *, is_stepped: bool) -> Manifes
     }
     variables = {symbol: (0, size) for symbol, size in code.variables().items()}
     features = tuple(code.features())
-    return Manifest(variant.target, host.machine(), features, True, is_stepped, kernels, variables)
+    return Manifest(
+        variant.target, host.machine(), features, True, engine_starts_threads, kernels, variables
+    )
 
 
 def make_loadable(
-    tools: Toolchain, path: Path, code: ObjectFile, variant: Variant, *, is_stepped: bool
+    tools: Toolchain, path: Path, code: ObjectFile, variant: Variant, *, engine_starts_threads: bool
 ) -> tuple[bytes, str]:
     """Links the object file at `path`, beside it. Returns the image and the linker's log."""
     library = path.with_name("image.so")
@@ -58,7 +60,9 @@ def make_loadable(
         libraries += ["-lm", "-lc", "-lgcc"]
     log = tools.run([*flags, *inputs, *libraries, "-o", str(library)], "linking failed")
     linked = library.read_bytes()
-    manifest = _locate(Elf(linked), code, describe(code, variant, is_stepped=is_stepped))
+    manifest = _locate(
+        Elf(linked), code, describe(code, variant, engine_starts_threads=engine_starts_threads)
+    )
     return packing.pack(linked, manifest), log
 
 

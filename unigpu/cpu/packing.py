@@ -38,7 +38,7 @@ class Manifest(NamedTuple):
     machine: str
     features: tuple[str, ...]
     is_relocatable: bool
-    is_stepped: bool
+    engine_starts_threads: bool
     """Whether the engine starts each thread, and not a loop in the image."""
     kernels: dict[str, KernelEntry | None]
     variables: dict[str, tuple[int, int]]

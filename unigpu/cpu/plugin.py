@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from unigpu._lazy import importing
 from unigpu.backend import PROTOCOL_VERSION, Compiler, Driver, Probe
 from unigpu.backend.errors import UnavailableError
 from unigpu.cpu import engine, toolchain
@@ -38,7 +39,8 @@ class CpuBackend:
         )
 
     def compiler(self, architecture: str, options: frozenset[str]) -> Compiler:
-        from unigpu.cpu.compiler import CpuCompiler
+        with importing():
+            from unigpu.cpu.compiler import CpuCompiler
 
         if architecture:
             raise ValueError(
@@ -48,7 +50,8 @@ class CpuBackend:
         return CpuCompiler(Variant.from_options(options))
 
     def open(self, index: int, options: frozenset[str]) -> Driver:
-        from unigpu.cpu.driver import CheckingDriver, CpuDriver
+        with importing():
+            from unigpu.cpu.driver import CheckingDriver, CpuDriver
 
         if index != 0:
             raise UnavailableError(f"the cpu backend has one device, so cpu:{index} does not exist")

@@ -2,7 +2,7 @@
 // variables, and the primitives on which the portability header builds the device API.
 //
 // The compiler defines UNIGPU_NATIVE_WARP_SIZE, and these where they apply:
-//   __UNIGPU_CPU_STEPPED__        when the engine, not a loop in the image, starts each thread;
+//   __UNIGPU_CPU_ENGINE_STARTS__  when the engine, not a loop in the image, starts each thread;
 //   __UNIGPU_CPU_LATE_ALIGNAS__   when the source writes `__shared__ alignas(...)`;
 //   __UNIGPU_CPU_EXACT_SITES__    when the optimiser is kept from copying and merging calls.
 #ifndef __UNIGPU_CPU__
@@ -34,7 +34,7 @@
 #endif
 
 // One operating-system thread runs one block at a time.
-#ifdef __UNIGPU_CPU_STEPPED__
+#ifdef __UNIGPU_CPU_ENGINE_STARTS__
 #define __shared__ __attribute__((used)) thread_local
 #else
 #define __shared__ thread_local
@@ -53,7 +53,7 @@ struct dim3 {
 
 // No pointer can alias a static variable whose address is never taken, so the compiler keeps
 // these in registers. They are global only where other code has to reach them.
-#ifdef __UNIGPU_CPU_STEPPED__
+#ifdef __UNIGPU_CPU_ENGINE_STARTS__
 #define __UNIGPU_CPU_STATE__ __attribute__((weak, visibility("hidden"))) __thread
 #else
 #define __UNIGPU_CPU_STATE__ static __thread
@@ -92,7 +92,7 @@ struct Waiting {
   unsigned x, y, z;
   __forceinline__ Waiting() : x(threadIdx.x), y(threadIdx.y), z(threadIdx.z) {}
   __forceinline__ ~Waiting() {
-#ifndef __UNIGPU_CPU_STEPPED__  // There the engine restores the index.
+#ifndef __UNIGPU_CPU_ENGINE_STARTS__  // There the engine restores the index.
     threadIdx.x = x;
     threadIdx.y = y;
     threadIdx.z = z;
@@ -158,7 +158,7 @@ __forceinline__ void spin_rarely() {
 
 // Orders the caller's accesses for the whole device, or only for its block.
 __forceinline__ void fence(bool whole_device = true) {
-#ifdef __UNIGPU_CPU_STEPPED__
+#ifdef __UNIGPU_CPU_ENGINE_STARTS__
   unigpu_cpu_note_fence(whole_device);
 #else
   if (whole_device) __atomic_thread_fence(__ATOMIC_SEQ_CST);

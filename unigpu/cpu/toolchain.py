@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from unigpu._lazy import importing
 from unigpu.backend.errors import CompileError, UnavailableError
 
 _FIX = "Install g++ or clang++, or name one in CXX. Saved binaries load without a compiler"
@@ -36,7 +37,8 @@ class Toolchain(NamedTuple):
 
 def run_program(command: Sequence[str]) -> tuple[int, str]:
     """The exit status and all the output."""
-    import subprocess
+    with importing():
+        import subprocess
 
     environment = {
         name: text for name, text in os.environ.items() if name not in _INCLUDE_VARIABLES
@@ -70,7 +72,8 @@ def is_installed() -> bool:
 
 @functools.cache
 def _find(chosen: str, search_path: str | None) -> Toolchain:
-    import shutil
+    with importing():
+        import shutil
 
     for candidate in filter(None, (chosen, "g++", "clang++")):
         # CXX may be a path with spaces in it, or a launcher and its arguments.

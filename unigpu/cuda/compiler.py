@@ -7,6 +7,7 @@ import ctypes
 import re
 from collections.abc import Sequence
 
+from unigpu._lazy import importing
 from unigpu._vendor.rtc import RuntimeCompiler, file_identity
 from unigpu.backend.compiler import CompileRequest, CompileResult, ImageContents
 from unigpu.backend.errors import CompileError, UnavailableError
@@ -75,7 +76,8 @@ class CudaCompiler:
         return images.inspect(image, self._capability)
 
     def link(self, images: Sequence[bytes]) -> CompileResult:
-        from unigpu.cuda.linker import link
+        with importing():
+            from unigpu.cuda.linker import link
 
         for image in images:
             self.inspect(image)  # The linker trusts the offsets in its input.

@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 from typing import Literal
 
+from unigpu._lazy import importing
 from unigpu.backend.errors import UnavailableError
 
 LibraryName = Literal["nvrtc", "nvJitLink"]
@@ -25,7 +26,8 @@ def find_library(name: LibraryName) -> Path:
         if (path := folder / "lib" / f"lib{name}.so.{major}").is_file():
             return path
     try:
-        from cuda.pathfinder import load_nvidia_dynamic_lib
+        with importing():
+            from cuda.pathfinder import load_nvidia_dynamic_lib
 
         return Path(load_nvidia_dynamic_lib(name).abs_path)
     except (ImportError, OSError, RuntimeError) as error:
@@ -87,7 +89,8 @@ def _bindings_major() -> int:
         for record in Path(entry).glob("cuda_bindings-[0-9]*.dist-info"):
             return int(record.name.removeprefix("cuda_bindings-").partition(".")[0])
     try:
-        import cuda.bindings
+        with importing():
+            import cuda.bindings
     except ImportError:
         return 13
     return int(cuda.bindings.__version__.partition(".")[0])

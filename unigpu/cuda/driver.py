@@ -7,19 +7,21 @@ import threading
 from typing import Any
 
 from unigpu._vendor.api import Api, Names
-from unigpu._vendor.driver import VendorDriver
-from unigpu.backend import PointerInfo
+from unigpu._vendor.driver import QUEUE_CALLS, VendorDriver
+from unigpu.backend import Dim3, PointerInfo, elf
 from unigpu.backend.errors import DriverError
+from unigpu.cuda.captures import CaptureWatcher
 
 NAMES = Names(
     backend="cuda",
     prefix="cu",
-    calls={},
+    calls={"GraphInstantiateWithFlags": "cuGraphInstantiate"},
     status_type="CUresult",
     device_attribute_type="CUdevice_attribute",
     function_attribute_type="CUfunction_attribute",
     not_ready="CUDA_ERROR_NOT_READY",
     not_found="CUDA_ERROR_NOT_FOUND",
+    blocked_by_capture="CUDA_ERROR_STREAM_CAPTURE_IMPLICIT",
     out_of_memory="CUDA_ERROR_OUT_OF_MEMORY",
     peer_access_already_enabled="CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED",
     bad_image=frozenset(
@@ -59,6 +61,8 @@ NAMES = Names(
     max_shared_bytes="CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN",
     function_max_threads="CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK",
     function_shared_bytes="CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES",
+    function_local_bytes="CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES",
+    function_registers="CU_FUNC_ATTRIBUTE_NUM_REGS",
 )
 
 _MEMORY_TYPE_HOST = 1
@@ -85,10 +89,13 @@ class CudaDriver(VendorDriver):
     _default_stream = 1
     _dlpack_device_types = (2, 3, 13)
     _max_threads_per_axis = (2**31 - 1) * 1024
+    _queue_calls = QUEUE_CALLS | {"copy": "MemcpyAsync"}
 
     def __init__(self, api: Api, index: int, capabilities: frozenset[str]) -> None:
         super().__init__(api, index, _find_context(api, index), capabilities)
         self._shared_limit_lock = threading.Lock()
+        self._captures = CaptureWatcher(self._context)
+        self._may_print = False
 
     def pointer_info(self, address: int) -> PointerInfo | None:
         attribute = self._api.bindings.CUpointer_attribute
@@ -114,6 +121,44 @@ class CudaDriver(VendorDriver):
         self._call("EventSynchronize", event)  # Returns at once, and flushes the kernels' printf.
         return True
 
+    def flush_output(self) -> None:
+        """Any wait flushes, but costs a tenth of a short kernel's round trip."""
+        if self._may_print:
+            unrecorded = self.create_event(timing=False)
+            try:
+                self._call("EventSynchronize", unrecorded)
+            finally:
+                self.destroy_event(unrecorded)
+
+    def watch_capture(self, stream: int) -> int:
+        return self._captures.watch(stream)
+
+    def is_capture_gone(self, capture: int) -> bool:
+        return self._captures.is_gone(capture)
+
+    def add_launch(
+        self, graph: int, function: int, grid: Dim3, block: Dim3, shared_bytes: int, params: int
+    ) -> None:
+        node = self._api.bindings.CUDA_KERNEL_NODE_PARAMS()
+        node.func, node.sharedMemBytes, node.kernelParams = function, shared_bytes, params
+        node.gridDimX, node.gridDimY, node.gridDimZ = grid
+        node.blockDimX, node.blockDimY, node.blockDimZ = block
+        self._add_node(graph, "GraphAddKernelNode", node)
+
+    def add_copy(self, graph: int, destination: int, source: int, nbytes: int) -> None:
+        node = self._api.bindings.CUDA_MEMCPY3D()
+        node.srcMemoryType = self._api.bindings.CUmemorytype.CU_MEMORYTYPE_UNIFIED
+        node.dstMemoryType = self._api.bindings.CUmemorytype.CU_MEMORYTYPE_UNIFIED
+        node.dstDevice, node.srcDevice = destination, source
+        node.WidthInBytes, node.Height, node.Depth = nbytes, 1, 1
+        self._add_node(graph, "GraphAddMemcpyNode", node, self._context.handle)
+
+    def add_fill(self, graph: int, address: int, value: int, width: int, count: int) -> None:
+        node = self._api.bindings.CUDA_MEMSET_NODE_PARAMS()
+        node.dst, node.value, node.elementSize = address, value, width
+        node.width, node.height = count, 1
+        self._add_node(graph, "GraphAddMemsetNode", node, self._context.handle)
+
     def allow_shared_bytes(self, function: int, nbytes: int) -> None:
         limit = "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES"
         with self._shared_limit_lock:  # Lowering the limit would fail another thread's launch.
@@ -130,6 +175,9 @@ class CudaDriver(VendorDriver):
             layout.append(found)
         return tuple(layout)
 
+    def _node_list(self, nodes: list[Any]) -> Any:
+        return nodes
+
     def _name(self) -> str:
         return _text(self._api.call("DeviceGetName", 256, self._index))
 
@@ -137,6 +185,8 @@ class CudaDriver(VendorDriver):
         return f"sm_{compute_capability(self._api, self._index)}"
 
     def _load_image(self, image: bytes) -> int:
+        # A fatbin may be compressed, so that only a cubin shows for certain that it never prints.
+        self._may_print |= b"vprintf" in image or not image.startswith(elf.MAGIC)
         option = self._api.bindings.CUjit_option
         options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
         buffer = bytearray(_LOG_BYTES)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import importlib
 
+from unigpu._lazy import importing
 from unigpu._vendor.api import Api
 from unigpu._vendor.libraries import mapped_path
 from unigpu._vendor.plugin import Findings, VendorBackend
@@ -36,7 +37,8 @@ class CudaBackend(VendorBackend):
     _visibility_variables = ("CUDA_VISIBLE_DEVICES",)
 
     def compiler(self, architecture: str, options: frozenset[str]) -> Compiler:
-        from unigpu.cuda.compiler import CudaCompiler
+        with importing():
+            from unigpu.cuda.compiler import CudaCompiler
 
         return CudaCompiler(architecture)
 
@@ -58,7 +60,8 @@ class CudaBackend(VendorBackend):
         }
 
     def _compiler_capabilities(self, api: Api, index: int, findings: Findings) -> set[str]:
-        from unigpu.cuda.compiler import locate
+        with importing():
+            from unigpu.cuda.compiler import locate
 
         gpu = compute_capability(api, index)
         newest = _major(findings.versions["driver"]) if gpu >= _OLDEST_GPU_OF_CUDA_13 else 12
@@ -97,7 +100,8 @@ def _load(findings: Findings) -> Api:
     if 0 < _major(driver) < 12:
         raise UnavailableError(f"its driver is for CUDA {driver}. Update it to 525 or later.")
     try:
-        bindings = importlib.import_module("cuda.bindings.driver")
+        with importing():
+            bindings = importlib.import_module("cuda.bindings.driver")
     except ImportError as error:
         advice = _extra_advice(_major(driver))
         raise UnavailableError(f"cuda-python does not import ({error}). {advice}") from error

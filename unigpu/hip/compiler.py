@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from unigpu._lazy import importing
 from unigpu._vendor.rtc import file_identity
 from unigpu.backend.compiler import CompileRequest, CompileResult, ImageContents
 from unigpu.backend.errors import CompileError
@@ -52,7 +53,8 @@ class HipCompiler:
         return "\n".join([self._architecture, *map(file_identity, files)])
 
     def compile(self, request: CompileRequest) -> CompileResult:
-        from unigpu.hip import isolation  # A run that finds all in the cache never needs it.
+        with importing():
+            from unigpu.hip import isolation  # A run that finds all in the cache never needs it.
 
         self._require_known_architecture()
         # hipRTC refuses an empty header.
@@ -97,7 +99,8 @@ class HipCompiler:
 
     def link(self, images: Sequence[bytes]) -> CompileResult:
         """Has clang merge the bitcode into an empty program: hipRTC's own linker needs a GPU."""
-        import tempfile
+        with importing():
+            import tempfile
 
         with tempfile.TemporaryDirectory(prefix="unigpu-") as folder:
             options: list[str] = []

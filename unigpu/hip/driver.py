@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 from unigpu._vendor.api import Api, Names
 from unigpu._vendor.driver import VendorDriver
-from unigpu.backend import MemoryKind, PointerInfo
+from unigpu.backend import Dim3, MemoryKind, PointerInfo
 from unigpu.backend.errors import DriverError
 
 NAMES = Names(
@@ -35,6 +36,7 @@ NAMES = Names(
     function_attribute_type="hipFunction_attribute",
     not_ready="hipErrorNotReady",
     not_found="hipErrorNotFound",
+    blocked_by_capture="hipErrorStreamCaptureImplicit",
     out_of_memory="hipErrorOutOfMemory",
     peer_access_already_enabled="hipErrorPeerAccessAlreadyEnabled",
     bad_image=frozenset(
@@ -62,6 +64,8 @@ NAMES = Names(
     max_shared_bytes="hipDeviceAttributeMaxSharedMemoryPerBlock",
     function_max_threads="HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK",
     function_shared_bytes="HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES",
+    function_local_bytes="HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES",
+    function_registers="HIP_FUNC_ATTRIBUTE_NUM_REGS",
 )
 
 _MEMORY_KINDS: dict[str, MemoryKind] = {
@@ -102,6 +106,31 @@ class HipDriver(VendorDriver):
 
     def allow_shared_bytes(self, function: int, nbytes: int) -> None:
         """All of it is allowed from the start."""
+
+    def flush_output(self) -> None:
+        """The runtime prints while a kernel runs."""
+
+    def add_launch(
+        self, graph: int, function: int, grid: Dim3, block: Dim3, shared_bytes: int, params: int
+    ) -> None:
+        node = self._api.bindings.hipKernelNodeParams()
+        node.func, node.sharedMemBytes, node.kernelParams = function, shared_bytes, params
+        node.gridDim.x, node.gridDim.y, node.gridDim.z = grid
+        node.blockDim.x, node.blockDim.y, node.blockDim.z = block
+        self._add_node(graph, "GraphAddKernelNode", node)
+
+    def add_copy(self, graph: int, destination: int, source: int, nbytes: int) -> None:
+        any_direction = self._api.bindings.hipMemcpyKind.hipMemcpyDefault
+        self._add_node(graph, "GraphAddMemcpyNode1D", destination, source, nbytes, any_direction)
+
+    def add_fill(self, graph: int, address: int, value: int, width: int, count: int) -> None:
+        node = self._api.bindings.hipMemsetParams()
+        node.dst, node.value, node.elementSize = address, value, width
+        node.width, node.height = count, 1
+        self._add_node(graph, "GraphAddMemsetNode", node)
+
+    def _node_list(self, nodes: list[Any]) -> Any:
+        return (ctypes.c_void_p * len(nodes))(*map(int, nodes)) if nodes else None
 
     def _name(self) -> str:
         # The runtime takes marketing names from a table, which lacks the newest GPUs.

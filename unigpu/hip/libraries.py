@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from unigpu._lazy import importing
 from unigpu._vendor.libraries import mapped_path
 from unigpu.backend.errors import UnavailableError
 
@@ -75,7 +76,8 @@ def bindings() -> Any:
 
 def _import(name: str) -> Any:
     try:
-        return importlib.import_module(f"rocm.bindings.{name}")
+        with importing():
+            return importlib.import_module(f"rocm.bindings.{name}")
     except ImportError as error:
         raise UnavailableError(
             f"hip-python does not import ({error}). "

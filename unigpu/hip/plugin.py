@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from unigpu._lazy import importing
 from unigpu._vendor.api import Api
 from unigpu._vendor.plugin import Findings, VendorBackend
 from unigpu.backend import Compiler, Driver
@@ -18,7 +19,8 @@ class HipBackend(VendorBackend):
     _visibility_variables = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
     def compiler(self, architecture: str, options: frozenset[str]) -> Compiler:
-        from unigpu.hip.compiler import HipCompiler
+        with importing():
+            from unigpu.hip.compiler import HipCompiler
 
         return HipCompiler(architecture)
 
@@ -46,7 +48,8 @@ class HipBackend(VendorBackend):
         return {capability for capability, is_there in found.items() if is_there}
 
     def _compiler_capabilities(self, api: Api, index: int, findings: Findings) -> set[str]:
-        from unigpu.hip.compiler import locate
+        with importing():
+            from unigpu.hip.compiler import locate
 
         paths, versions = locate()
         findings.libraries.update(paths)

@@ -7,8 +7,9 @@ import hashlib
 import os
 from typing import TYPE_CHECKING, Any
 
+from unigpu import _selection
+from unigpu._algorithms.operands import first_operand
 from unigpu._reduction.operator import ReductionOp
-from unigpu._runtime import importing, selection
 from unigpu._runtime.config import current_config
 from unigpu.backend import registry
 from unigpu.backend.errors import UnavailableError
@@ -18,7 +19,7 @@ from unigpu.mpi._library import check_communicator, mpi, private_duplicate
 
 if TYPE_CHECKING:
     from unigpu._runtime.device import Device
-    from unigpu._runtime.stream import Stream
+    from unigpu._runtime.queue.stream import Stream
 
 __all__ = ["allreduce", "local_device"]
 
@@ -37,7 +38,7 @@ def local_device(comm: Any) -> Device:
     finally:
         machine.Free()
     choices = _unopened_choices(wish)
-    return selection.device(str(choices[turn % len(choices)]) if choices else None)
+    return _selection.device(str(choices[turn % len(choices)]) if choices else None)
 
 
 def _unopened_choices(wish: str) -> list[Spec]:
@@ -46,7 +47,7 @@ def _unopened_choices(wish: str) -> list[Spec]:
         probe = registry.probe_backend(spec.backend)
         if probe.state == "available":
             with contextlib.suppress(UnavailableError):
-                places = selection._allowed_places(spec, probe.device_count, current_config(), [])
+                places = _selection._allowed_places(spec, probe.device_count, current_config(), [])
                 if choices := list(places):
                     return choices
     return []
@@ -64,11 +65,11 @@ def allreduce(op: ReductionOp, array: Any, comm: Any, *, stream: Stream | None =
     with group.attempt():
         if not isinstance(op, ReductionOp):
             raise TypeError(f"op must be a unigpu.ReductionOp, not {type(op).__name__}")
-        operand = importing.as_operand(array, stream, "array")
+        operand, queue = first_operand(array, stream, _selection.locate, "array")
         fold = op._definition.fold
         digest = hashlib.sha256(fold.source.encode() + fold.data).hexdigest()[:8]
         group.plan = f"{op.name} (code and data {digest}) of {operand.shape} {operand.dtype}"
-        exchange = Exchange(op, operand, operand.device._resolve_stream(stream), group)
+        exchange = Exchange(op, operand, queue, group)
     group.agree()
     exchange.run()
     group.agree()

@@ -16,8 +16,8 @@ from unigpu.mpi._library import mpi, mpi_reaches
 
 if TYPE_CHECKING:
     from unigpu._reduction.operator import ReductionOp
-    from unigpu._runtime.array import Array
-    from unigpu._runtime.stream import Stream
+    from unigpu._runtime.arrays.array import Array
+    from unigpu._runtime.queue.stream import Stream
 
 # Bounds the extra memory, and keeps each count within the int that MPI 3 takes.
 _MESSAGE_BYTES = 16 << 20
@@ -152,6 +152,5 @@ class Exchange:
 def _message(array: Array | None) -> Any:
     if array is None:
         return None
-    if array.device._checker is not None:  # It cannot see what MPI writes.
-        array.device._checker.note_host_view(array._address, array.nbytes)
+    array._context.checker.shown_to_host(array._address, array.nbytes)
     return [mpi().buffer.fromaddress(array._address, array.nbytes), mpi().BYTE]

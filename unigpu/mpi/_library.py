@@ -7,7 +7,6 @@ import functools
 import os
 from typing import TYPE_CHECKING, Any
 
-from unigpu._runtime import dlpack
 from unigpu.backend.errors import UnavailableError
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ _GPU_QUERIES = {
 
 def mpi_reaches(device: Device) -> bool:
     """Whether MPI can be given pointers to the device's own memory."""
-    return device._dlpack_types[0] == dlpack.CPU or _is_gpu_aware(device.backend)
+    return not device._context.gpu_dlpack_type or _is_gpu_aware(device.backend)
 
 
 @functools.cache

@@ -11,7 +11,7 @@ import pytest
 
 from unigpu._compiler import build
 from unigpu._compiler.program import Program
-from unigpu._reduction.cpp_types import NAMESPACE
+from unigpu._operators.cpp_types import NAMESPACE
 from unigpu.backend.errors import CompileError, UnsupportedError
 from unigpu.backend.registry import compiler_for
 from unigpu.testing._columns import Column, column_of

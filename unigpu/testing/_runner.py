@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from unigpu._runtime import selection
+from unigpu import _selection
 from unigpu._runtime.device import Device
 from unigpu.backend.errors import DeviceLostError, Error
 from unigpu.testing._columns import Column, absence, choose_columns, column_of, takes_device
@@ -75,7 +75,7 @@ class Runner:
         if reason := absence(column):
             return column.report(state="absent", reason=reason)
         try:
-            device = self._devices[column] = selection.device(column.name)
+            device = self._devices[column] = _selection.device(column.name)
         except Exception as error:
             return column.report(state="broken", reason=f"{type(error).__name__}: {error}")
         return column.report(device=device.name, target=device.target)

@@ -66,7 +66,7 @@ class Block {
   void run() {
     size_ = live_ = context.block[0] * context.block[1] * context.block[2];
     warp_size_ = function->module->layout.warp_size;
-    is_stepped_ = function->module->layout.is_stepped;
+    engine_starts_threads_ = function->module->layout.engine_starts_threads;
     started_ = at_barrier_ = in_favour_ = ready_count_ = yielded_count_ = 0;
     idle_rounds_ = 0;
     has_warps_ = false;
@@ -303,15 +303,15 @@ class Block {
   void make_current(unsigned thread) {
     current_ = thread;
     state_ = State::kRunning;
-    if (is_stepped_) {
+    if (engine_starts_threads_) {
       char* index = thread_locals + function->module->layout.thread_index;
       unrank(thread, reinterpret_cast<unsigned*>(index));
     }
   }
 
-  // A stepped entry runs one thread, so that the engine always knows which is running.
+  // Where the engine starts each thread itself, it always knows which one is running.
   void* start_threads() {
-    if (is_stepped_) {
+    if (engine_starts_threads_) {
       if (!has_warps_) make_warps();
       make_current(started_++);
     } else {
@@ -381,7 +381,7 @@ class Block {
   State state_ = State::kOutside;
   void* outside_;
   unsigned size_, warp_size_, live_, started_, current_ = 0;
-  bool is_stepped_, has_warps_;
+  bool engine_starts_threads_, has_warps_;
 
   unsigned ready_head_ = 0, ready_count_, yielded_count_, at_barrier_, in_favour_;
   uint16_t ready_[kMaxThreads], yielded_[kMaxThreads], barrier_queue_[kMaxThreads];

@@ -36,7 +36,7 @@ struct Extent {
 // Offsets in the image's thread-local storage, and how it was compiled. Mirrored in engine.py.
 struct ModuleLayout {
   uint64_t warp_size;
-  uint64_t is_stepped;
+  uint64_t engine_starts_threads;
   uint64_t thread_index;
   uint64_t dynamic_shared;
 };

@@ -110,7 +110,7 @@ def test_new_memory_at_an_old_address_is_mapped_afresh(unigpu_device, other_proc
         assert other_process(code, handle=array.export_ipc()) == [value] * 2
         del array
         unigpu_device.trim()
-    code = "dev.trim(); result = [sort for sort, _ in dev._lifetime.live].count('import')"
+    code = "dev.trim(); result = [sort for sort, _ in dev._context.ledger.live].count('import')"
     assert other_process(code) == 0
 
 

@@ -1,0 +1,1 @@
+"""Copy, apply, reduce and scatter: their checks, their plans and their kernels."""

@@ -1,0 +1,33 @@
+"""The twelve kernels of an operator's own descriptor."""
+
+from __future__ import annotations
+
+from unigpu._algorithms.compiling import compile_kernels, update_type
+from unigpu._algorithms.layout import PACK_BYTES, lanes_in_pack
+from unigpu._algorithms.methods import tile_shape, unroll
+from unigpu._operators.code import OperatorCode, instance
+from unigpu._operators.definition import Definition
+from unigpu._operators.descriptor import RedOpDesc, Slot, slots
+from unigpu._runtime.device import Device
+
+
+def kernel_name(definition: Definition, slot: Slot) -> str:
+    """The instance of kernels/descriptor.h for a slot."""
+    code: OperatorCode = getattr(definition, slot.action)
+    update = update_type(code, exclusive=slot.exclusive, on_device=False, alignment=PACK_BYTES)
+    itemsize = max(code.lhs.itemsize, code.rhs.itemsize)
+    lanes = lanes_in_pack(PACK_BYTES, code.lhs.itemsize, code.rhs.itemsize)
+    if slot.family == "transpose":
+        return instance("transpose_kernel", update, *tile_shape(itemsize, lanes))
+    return instance(f"{slot.family}_kernel", update, unroll(lanes * itemsize))
+
+
+def build_descriptor(redop_id: int, definition: Definition, device: Device) -> RedOpDesc:
+    # An operator whose fold is its apply has the same kernel in two slots.
+    names = {slot.field: kernel_name(definition, slot) for slot in slots()}
+    distinct = tuple(dict.fromkeys(names.values()))
+    compiled = compile_kernels(device, "descriptor.h", definition.apply.source, distinct)
+    kernels = dict(zip(distinct, compiled, strict=True))
+    return RedOpDesc(
+        redop_id=redop_id, device=device, **{field: kernels[name] for field, name in names.items()}
+    )

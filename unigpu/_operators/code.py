@@ -1,0 +1,46 @@
+"""An operator as the kernels see it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from unigpu._operators.cpp_types import NAMESPACE, DType, constant, includes_for, stored_type
+
+NO_DATA = b"\0"
+
+
+@dataclass(frozen=True)
+class OperatorCode:
+    """One way to update a left value from a right one: an `Operator` of kernels/operators.h."""
+
+    name: str
+    """The C++ type, as it is spelled inside the kernels' namespace."""
+    lhs: DType
+    rhs: DType
+    source: str = ""
+    """What must be compiled before `name` can be used."""
+    data: bytes = NO_DATA
+    native: bool = False
+    """Whether contended atomic updates are cheap, because none has to be tried again."""
+
+    def with_identity(self, identity: bytes) -> OperatorCode:
+        """This fold with the `identity()` that reduce and scatter start from."""
+        definition = (
+            f"namespace {NAMESPACE} {{ struct WithIdentity : {self.name} {{\n"
+            f"static UNIGPU_DETAIL_INLINE Lhs identity() {{ return {constant('Lhs', identity)}; }}"
+            "\n}; }\n"
+        )
+        return replace(self, name="WithIdentity", source=self.source + definition)
+
+    def reading(self, dtype: DType) -> tuple[OperatorCode, str]:
+        """This code, made ready to be given values of `dtype`, and their C++ type."""
+        if dtype == self.rhs:
+            return self, f"{self.name}::Rhs"
+        includes = "".join(f"{line}\n" for line in includes_for(dtype))
+        return replace(self, source=includes + self.source), stored_type(dtype)
+
+
+def instance(template: str, *arguments: object) -> str:
+    """The C++ name of a template's instance."""
+    spelled = (str(a).lower() if isinstance(a, bool) else str(a) for a in arguments)
+    return f"{template}<{', '.join(spelled)}>"

@@ -1,0 +1,1 @@
+"""Arrays: their views, and the copies and fills between them."""

@@ -1,0 +1,64 @@
+"""Setting every element of an array to one value. A dense array needs no compiler."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from unigpu._runtime.arrays import views
+from unigpu._runtime.native.core import ArrayBase, address_of, queue_copy, queue_set
+from unigpu._runtime.queue.stream import Stream, lease_on
+
+# CUDA queues an upload of this size without waiting for the stream.
+_SEED_BYTES = 32 << 10
+# Beyond this, a kernel fills faster than copies that double the filled part.
+_DOUBLING_BYTES = 64 << 20
+
+
+def fill(destination: ArrayBase, value: Any, stream: Stream) -> None:
+    """What `Array.fill` does."""
+    views.require_writable(destination)
+    if value is None or (isinstance(value, (np.ndarray, list)) and np.ndim(value)):
+        raise TypeError("fill takes one value. To copy or broadcast an array, use copy_from.")
+    element = np.zeros((), destination.dtype)
+    element[()] = value
+    fill_bytes(destination, element.tobytes(), stream)
+
+
+def fill_bytes(destination: ArrayBase, pattern: bytes, stream: Stream) -> None:
+    """Sets each element to `pattern`, which may also be one byte for all."""
+    context, nbytes = destination._context, destination.nbytes
+    if nbytes == 0:
+        return
+    if views.is_dense(destination):
+        if pattern.count(pattern[0]) == len(pattern):
+            queue_set(stream, destination._low, pattern[:1], nbytes, destination._lease)
+            return
+        word = (pattern * 2)[:4]
+        is_whole_words = (destination._low | nbytes) % 4 == 0 and word * len(pattern) == pattern * 4
+        if is_whole_words and context.sets_words:
+            queue_set(stream, destination._low, word, nbytes, destination._lease)
+            return
+        if nbytes <= _DOUBLING_BYTES or not context.supports("compile"):
+            _fill_by_doubling(destination, pattern, stream)
+            return
+    element = context.scratch((), destination.dtype, stream)
+    fill_bytes(element, pattern, stream)
+    context.copy_engine(destination, views.broadcast(element, destination.shape), stream)
+
+
+def _fill_by_doubling(destination: ArrayBase, pattern: bytes, stream: Stream) -> None:
+    context, nbytes, start = destination._context, destination.nbytes, destination._low
+    seed = pattern * max(1, min(nbytes, _SEED_BYTES) // len(pattern))
+    if stream._is_recorded():  # A graph reads the seed at each replay, so it must be pinned.
+        pinned = context.pinned_bytes(seed)
+        origin, seed_lease = pinned._address, pinned._lease
+    else:
+        host = np.frombuffer(seed, np.uint8)
+        origin, seed_lease = address_of(host), lease_on(context, host)
+    lease, filled = destination._lease, len(seed)
+    queue_copy(stream, start, origin, filled, lease, seed_lease)
+    while filled < nbytes:
+        queue_copy(stream, start + filled, start, min(filled, nbytes - filled), lease)
+        filled *= 2

@@ -1,0 +1,1 @@
+"""Loaded code: modules, kernels and their arguments."""

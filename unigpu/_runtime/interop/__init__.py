@@ -1,0 +1,1 @@
+"""Arrays of other libraries and other processes, in both directions."""

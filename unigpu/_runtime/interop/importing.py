@@ -1,0 +1,134 @@
+"""Other libraries' arrays as ours, with no copy, by each protocol."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unigpu._runtime import dlpack_numbers as dlpack
+from unigpu._runtime.arrays import layout
+from unigpu._runtime.arrays.array import Array
+from unigpu._runtime.arrays.host_data import unmasked
+from unigpu._runtime.arrays.host_views import borrow
+from unigpu._runtime.interop.dlpack_dtypes import dtype_of
+from unigpu._runtime.interop.locating import context_at, cuda_interface, offers_dlpack
+from unigpu._runtime.native.core import (
+    ArrayBase,
+    Lease,
+    Resource,
+    Tensor,
+    address_of,
+    exchange,
+    new_array,
+)
+from unigpu._runtime.queue.context import QueueContext
+from unigpu._runtime.queue.stream import Stream
+from unigpu.backend import MemoryKind
+
+
+def alias(array: ArrayBase, *, readonly: bool) -> Array:
+    """The same memory as an array that can be closed on its own."""
+    layout_of = array.ptr, array.shape, array.strides, array.dtype, readonly
+    return new_array(array._context, array.kind, array._lease, *layout_of)
+
+
+def wrap(obj: Any, stream: Stream) -> ArrayBase | None:
+    """For one operation on `stream`. None for what is no array at all."""
+    context = stream._context
+    if isinstance(obj, np.ndarray):
+        return wrap_numpy(obj, context)
+    if (array := exchange(obj, stream)) is not None:
+        return array
+    interface = cuda_interface(obj)
+    # Only this protocol names the producer's stream, which lets us hold it back as well.
+    if interface is not None and (interface.get("stream") is not None or not offers_dlpack(obj)):
+        return _wrap_cuda_interface(obj, interface, stream)
+    if not offers_dlpack(obj):
+        return None
+    place = obj.__dlpack_device__()
+    home = context if place[0] in dlpack.HOST_TYPES else context_at(place, context)
+    array = wrap_dlpack(obj, place[0], home, stream)
+    if interface is not None and interface["data"][1]:  # JAX's DLPack has no read-only flag.
+        return alias(array, readonly=True)
+    return array
+
+
+def wrap_numpy(host: NDArray[Any], context: QueueContext) -> ArrayBase:
+    if host.dtype.names is not None and isinstance(host.base, np.ndarray):
+        own, whole = host.dtype.names, host.base.dtype
+        if whole.itemsize == host.itemsize and set(own) < set(whole.names or ()):
+            raise TypeError(
+                f"the array selects the fields {list(own)}, and writing to it would overwrite "
+                "the others, which lie in its padding: pass the whole array, or one field"
+            )
+    return borrow(context, _kind_at(context, address_of(host)), unmasked(host))
+
+
+def _kind_at(context: QueueContext, address: int) -> MemoryKind:
+    """Ordinary memory counts as device memory, which is what it is to the cpu device."""
+    return context.pointer_kind(address) or "device"
+
+
+def is_ordinary(array: ArrayBase) -> bool:
+    """Whether either end of the array lies in memory that its backend does not know."""
+    ends = (array._low, array._high - 1) if array.size else ()
+    return any(array._context.pointer_kind(address) is None for address in ends)
+
+
+def wrap_dlpack(obj: Any, device_type: int, home: QueueContext, stream: Stream) -> Array:
+    if getattr(obj, "is_neg", bool)():
+        raise BufferError("the tensor is negated lazily: pass its resolve_neg()")
+    kind: MemoryKind = "managed" if device_type == dlpack.CUDA_MANAGED else "device"
+    if device_type in dlpack.HOST_TYPES:
+        tensor = _take_tensor(obj)
+        kind = _kind_at(home, tensor.address)
+    else:
+        queue = stream if stream._context is home else home.resolve(None)
+        number = dlpack.stream_number(home.dlpack_types[0], queue.handle)
+        if home.is_captured(queue.handle):  # A graph cannot wait for work outside it.
+            number = dlpack.NO_ORDERING
+        tensor = _take_tensor(obj, stream=number)
+        if queue is not stream:
+            stream.wait(queue)
+    return tensor.to_array(home, kind, dtype_of(*tensor.element))
+
+
+def _take_tensor(obj: Any, **options: int) -> Tensor:
+    try:
+        capsule = obj.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:  # A producer from before DLPack 1.0.
+        capsule = obj.__dlpack__(**options)
+    return Tensor(capsule)
+
+
+def _wrap_cuda_interface(obj: Any, interface: dict[str, Any], stream: Stream) -> Array:
+    if interface.get("mask") is not None:
+        raise TypeError("a masked array would lose its mask: pass its data")
+    address, readonly = interface["data"]
+    context = context_at((dlpack.CUDA, None), stream._context)
+    kind: MemoryKind = "device"
+    if address and (found := context.driver.pointer_info(address)) is not None:
+        kind = found.kind
+        context = (
+            context_at((dlpack.CUDA, found.device_index), context) if kind == "device" else context
+        )
+    dtype = layout.as_dtype(interface["typestr"])
+    if dtype.kind == "V":
+        own = getattr(obj, "dtype", None)
+        dtype = layout.as_dtype(own if isinstance(own, np.dtype) else interface.get("descr", dtype))
+    shape, strides = layout.as_shape(interface["shape"], dtype.itemsize), interface.get("strides")
+    resource = Resource(context, address or 0, int(np.prod(shape)) * dtype.itemsize, obj)
+    if (number := interface.get("stream")) is not None:
+        queue = stream if stream._context is context else context.resolve(None)
+        producer = dlpack.stream_handle(dlpack.CUDA, number, context.info.default_stream)
+        if producer != queue.handle:
+            queue._timeline.follow(producer)
+            resource.producer = producer
+        if queue is not stream:
+            stream.wait(queue)
+    strides = None if strides is None else layout.as_integers(strides, "strides")
+    if strides is not None and len(strides) != len(shape):
+        raise ValueError(f"the strides {strides} do not fit the shape {shape}")
+    return new_array(context, kind, Lease(resource), address or 0, shape, strides, dtype, readonly)

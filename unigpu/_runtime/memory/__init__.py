@@ -1,0 +1,1 @@
+"""Memory as ranges of bytes: pools, pinning and staging."""

@@ -1,0 +1,88 @@
+# CuPy and PyTorch, where the program has imported them: their current streams, and CuPy's arrays.
+#
+# No driver call tells whether this thread is inside a capture, so these libraries are asked.
+
+cdef uintptr_t NOT_ASKED = <uintptr_t>-1
+
+cdef dict loaded_modules = sys.modules
+cdef Py_ssize_t modules_seen = 0
+cdef object cupy_array_type = None, cupy_current_stream = None
+cdef object torch_is_initialized = None, torch_current_stream = None
+cdef DLPackExchangeAPI* torch_api = NULL
+cdef bint torch_has_started = False
+
+
+cdef int find_neighbours() except -1:
+    global modules_seen, cupy_array_type, cupy_current_stream
+    global torch_is_initialized, torch_current_stream, torch_api
+    modules_seen = len(loaded_modules)
+    cupy_array_type = getattr(loaded_modules.get("cupy"), "ndarray", None)
+    cupy_current_stream = getattr(loaded_modules.get("cupy.cuda"), "get_current_stream", None)
+    torch_current_stream = getattr(loaded_modules.get("torch._C"), "_cuda_getCurrentRawStream", None)
+    torch_is_initialized = getattr(loaded_modules.get("torch.cuda"), "is_initialized", None)
+    torch_api = exchange_api(getattr(loaded_modules.get("torch"), "Tensor", None))
+    return 0
+
+
+cdef uintptr_t ask_cupy_stream(ContextBase context) except? 0:
+    return 0 if cupy_current_stream is None else cupy_current_stream(context.index).ptr
+
+
+cdef uintptr_t ask_torch_stream(ContextBase context) except? 0:
+    global torch_has_started
+    cdef void* stream = NULL
+    if torch_current_stream is None or torch_is_initialized is None:
+        return 0
+    if not torch_has_started:  # Asking any sooner would make PyTorch open a GPU.
+        torch_has_started = torch_is_initialized()
+        if not torch_has_started:
+            return 0
+    if torch_api == NULL:
+        return torch_current_stream(context.index)
+    if torch_api.current_work_stream(context.gpu_dlpack_type, context.index, &stream) != 0:
+        PyErr_Clear()
+    return <uintptr_t>stream
+
+
+cdef inline str capturing_neighbour(ContextBase context, uintptr_t* cupy_stream):
+    cdef uintptr_t torch_stream
+    if context.entries.is_capturing == 0:
+        return None
+    if len(loaded_modules) != modules_seen:
+        find_neighbours()
+    cupy_stream[0] = ask_cupy_stream(context)
+    if cupy_stream[0] != 0 and context.capture_state(cupy_stream[0]) == CAPTURED:
+        return "CuPy"
+    torch_stream = ask_torch_stream(context)
+    if torch_stream != 0 and context.capture_state(torch_stream) == CAPTURED:
+        return "PyTorch"
+    return None
+
+
+cdef inline Lease lease_cupy_array(value, SlotBase slot, TimelineBase timeline, uintptr_t* cupy_stream, char* place):
+    """Stores a C-ordered CuPy array for a pointer, if CuPy's own work is queued on this very stream.
+
+    Either protocol would take longer than the launch. Gives None for one that needs a closer look.
+    """
+    cdef ContextBase context = timeline.context
+    cdef uintptr_t address
+    cdef Resource resource
+    cdef Lease lease
+    if context.gpu_dlpack_type != DEVICE_CUDA or cupy_current_stream is None:
+        return None
+    if cupy_stream[0] == NOT_ASKED:
+        cupy_stream[0] = ask_cupy_stream(context)
+    if cupy_stream[0] != timeline.handle or value.dtype is not slot.accepted_dtype:
+        return None
+    memory = value.data
+    address = memory.ptr
+    if address & slot.alignment_mask or value._c_contiguous is not True or <int>memory.device_id != context.index:
+        return None
+    (<uintptr_t*>place)[0] = address
+    lease = timeline.take_back(None, value)
+    if lease is None:
+        resource = Resource.__new__(Resource)
+        resource.context, resource.owner = context, value
+        resource.address, resource.nbytes = address, value.nbytes
+        lease = new_lease(resource)
+    return lease

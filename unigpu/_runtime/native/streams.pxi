@@ -1,0 +1,124 @@
+# Which stream a `stream=` argument means: `with stream:`, captures and tasks.
+
+# The streams of this thread's open blocks, innermost last. None if there are none.
+cdef object scopes = ContextVar("unigpu_scopes", default=None)
+
+
+cdef class StreamBase(OnDevice):
+    cdef public TimelineBase _timeline
+    # None once it is closed. Each operation holds it, so that the handle outlives the operation.
+    cdef public Lease _lease
+    # Set on the stream that stands for a graph while that is recorded.
+    cdef public Recording _recording
+
+    cdef inline Lease claim(self):
+        cdef Lease lease = self._lease
+        self._context.require_own_process()
+        if lease is None:
+            raise ClosedError("the stream was closed")
+        return lease
+
+    def _claim(self):
+        """The handle stays valid while the result is held, even if another thread closes it."""
+        return self.claim()
+
+    cpdef bint _is_recorded(self) except -1:
+        """Whether work goes into a graph, ours or another library's, in place of running."""
+        return self._recording is not None or self._context.capture_state(self._timeline.handle) == CAPTURED
+
+    def __enter__(self):
+        """Makes this the stream that `stream=None` means on its device, for this thread."""
+        cdef uintptr_t cupy_stream
+        resolve(self._context, self, &cupy_stream)
+        push_scope(self)
+        return self
+
+    def __exit__(self, *exception):
+        """Neither waits for the stream nor closes it."""
+        pop_scope(self)
+
+
+cdef int push_scope(StreamBase stream) except -1:
+    scopes.set((get_value(scopes) or ()) + (stream,))
+    return 0
+
+
+cdef int pop_scope(StreamBase stream) except -1:
+    """Generators can leave their blocks in any order, so it need not be the innermost."""
+    cdef tuple streams = get_value(scopes) or ()
+    cdef Py_ssize_t index
+    for index in range(len(streams) - 1, -1, -1):
+        if streams[index] is stream:
+            scopes.set(streams[:index] + streams[index + 1 :] or None)
+            break
+    return 0
+
+
+cdef inline StreamBase innermost_scope(ContextBase context):
+    cdef StreamBase stream
+    cdef Py_ssize_t index
+    streams = get_value(scopes)
+    if streams is not None:
+        for index in range(len(<tuple>streams) - 1, -1, -1):
+            stream = <StreamBase>(<tuple>streams)[index]
+            # An asyncio task that began during a capture still lists it after its end.
+            if stream._context is context and (stream._recording is None or stream._lease is not None):
+                return stream
+    return None
+
+
+cdef inline StreamBase resolve(ContextBase context, stream, uintptr_t* cupy_stream):
+    """`cupy_stream` receives CuPy's current stream, if that had to be asked for."""
+    cdef StreamBase found, scope = innermost_scope(context)
+    cupy_stream[0] = NOT_ASKED
+    context.require_own_process()
+    if len(loaded_modules) != modules_seen and context.gpu_dlpack_type != 0:
+        find_neighbours()
+    if stream is None:
+        if scope is None:
+            library = capturing_neighbour(context, cupy_stream)
+            if library is None:
+                return context.default_stream
+            raise UnsupportedError(
+                f"{library} is capturing a graph from its current stream, and work on the default "
+                "stream would be missing from it. Queue on the capturing stream: "
+                "`with dev.wrap_stream(their_stream):`"
+            )
+        stream = scope
+    if isinstance(stream, StreamBase):
+        found = <StreamBase>stream
+        if found._context is context and found._lease is not None:
+            if scope is not None and scope._recording is not None and found is not scope:
+                raise UnsupportedError(
+                    "inside dev.capture() no stream can be named: leave stream=None, and give the "
+                    "stream to graph.launch"
+                )
+            return found
+    raise context.stream_error(stream)
+
+
+@cython.final
+cdef class Capture:
+    """The block in which a stream records. As it ends, `finish` gets the recording, or None."""
+
+    cdef StreamBase recorder
+    cdef object result, finish
+
+    def __init__(self, StreamBase recorder not None, result, finish):
+        self.recorder, self.result, self.finish = recorder, result, finish
+
+    def __enter__(self):
+        result, self.result = self.result, None
+        if result is None:
+            raise RuntimeError("a capture can be entered only once: call dev.capture() again")
+        push_scope(self.recorder)
+        return result
+
+    def __exit__(self, kind, *details):
+        recorder, finish = self.recorder, self.finish
+        self.recorder = self.finish = None
+        if recorder is not None:
+            pop_scope(recorder)
+            recorder._lease = None
+            recording, recorder._recording = recorder._recording, Recording()
+            finish(recording if kind is None else None)

@@ -1,0 +1,1 @@
+"""Queued work: timelines, streams, graphs, and the errors that a wait raises."""

@@ -1,0 +1,53 @@
+"""What went wrong in a stream's work, kept until a wait raises it."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+
+from unigpu._runtime.native.core import ArrayBase, PendingErrorsBase
+from unigpu.backend.errors import KernelError
+
+
+class PendingErrors(PendingErrorsBase):
+    """A kernel's `fault` that polling came across, and the `index_reports` of scatters.
+
+    A report is three int64 in pinned memory, which a kernel sets for a bad index: a flag, the index
+    and the size. Each is listed with the last ticket whose work may set it.
+    """
+
+    def __init__(self) -> None:
+        self.own_report: ArrayBase | None = None
+        """The one for scatters that run at once. Each graph has another."""
+
+    def keep_fault(self, error: KernelError) -> None:
+        if self.fault is None:
+            self.fault = error.with_traceback(None)  # Its frames would keep arrays alive.
+
+    def watch(self, report: ArrayBase, until: float = math.inf, completed: int = 0) -> None:
+        """Also forgets the reports that no work after the ticket `completed` can set."""
+        if report not in self.index_reports:
+            for other, ticket in list(self.index_reports.items()):
+                if ticket <= completed and not _fields(other)[0]:
+                    self.index_reports.pop(other, None)
+        self.index_reports[report] = max(until, self.index_reports.get(report, 0))
+
+    def take(self) -> Exception | None:
+        """The next error, which is then forgotten."""
+        fault, self.fault = self.fault, None
+        if fault is not None:
+            return fault
+        reports = list(self.index_reports)  # Held, so that their memory stays valid.
+        for fields in map(_fields, reports):
+            if fields[0]:
+                error = IndexError(
+                    f"scatter index {fields[1]} is out of bounds for size {fields[2]}, "
+                    "so its value was left out"
+                )
+                fields[0] = 0
+                return error
+        return None
+
+
+def _fields(report: ArrayBase) -> ctypes.Array[ctypes.c_int64]:
+    return (ctypes.c_int64 * 3).from_address(report._address)
