@@ -177,10 +177,6 @@ class Bench:
         ours = lambda: self.our_launches(x, y), y.cpu
         return self.race({"unigpu": ours, "CuPy": (cupy_batch, v.cpu)})
 
-    def launch_with_cupy_arrays(self) -> Figures:
-        x, y = self.cupy.asarray(X), self.cupy.zeros(N, "f")
-        return self.race({"unigpu": (lambda: self.our_launches(x, y), y.get)}, rounds=21)
-
     def small_apply(self) -> Figures:
         op, (x, y) = unigpu.reduction("sum", np.float32), self.arrays()
 
@@ -227,10 +223,23 @@ class Bench:
 
             return batch, y.to_numpy
 
+        def cupy_contender(wait: Callable[[], None]) -> Contender:
+            raw = self.cupy.RawKernel(SAXPY.read_text(), "saxpy")
+            arguments = np.float32(1), self.cupy.asarray(X), self.cupy.zeros(N, "f"), np.int32(N)
+
+            def batch() -> None:
+                for _ in range(BATCH):
+                    raw((1,), (N,), arguments)
+                    wait()
+
+            return batch, arguments[2].get
+
         waits = {"stream": self.dev.default_stream.synchronize, "device": self.dev.synchronize}
-        if self.cupy:
-            waits["CuPy's stream"] = self.cupy.cuda.Stream.null.synchronize
-        return self.race({name: contender(wait) for name, wait in waits.items()}, rounds=21)
+        contenders = {name: contender(wait) for name, wait in waits.items()}
+        if cupy := self.cupy:
+            contenders["CuPy, stream"] = cupy_contender(cupy.cuda.Stream.null.synchronize)
+            contenders["CuPy, device"] = cupy_contender(cupy.cuda.Device().synchronize)
+        return self.race(contenders, rounds=41)
 
     def interrupt(self) -> Figures:
         """Milliseconds from a signal to the exception, the worst of five."""
@@ -286,7 +295,6 @@ class Bench:
             yield "the same, no context current (us)", self.launch_with_no_current_context
         if self.torch and self.cupy:
             yield "launch with two PyTorch tensors (us)", self.launch_with_tensors
-            yield "launch with two CuPy arrays (us)", self.launch_with_cupy_arrays
         yield "launch and wait (us)", self.launch_and_wait
         yield "allocate and drop 4 KiB (us)", self.allocate
         yield "10^6 launches and allocations (MiB grown)", self.million

@@ -6,6 +6,7 @@ After a deliberate change, run tests/plugins/public_api.py to write that one ane
 import re
 from pathlib import Path
 
+import pytest
 from public_api import SNAPSHOT, describe
 
 import unigpu
@@ -32,3 +33,31 @@ def test_threads_may_all_be_first_to_use_a_name(project):
             print([value.__name__ for value in found] == unigpu.__all__)
     """
     assert project.script(source) == "True\n"
+
+
+@pytest.mark.parametrize("module", ["numpy", "unigpu.cpu.driver", "unigpu._runtime.code.module"])
+def test_a_fork_during_a_lazy_import_waits_for_it(project, module):
+    source = f"""
+        import os, signal, sys, threading, time, warnings, unigpu
+
+        class Slow:
+            def find_spec(self, name, *_):
+                if name.startswith({module!r}) and not importing.is_set():
+                    importing.set()
+                    time.sleep(0.3)
+
+        def work():
+            unigpu.device("cpu").compile("__global__ void k() {{}}")
+
+        warnings.simplefilter("ignore", DeprecationWarning)  # Of a fork beside threads.
+        importing = threading.Event()
+        sys.meta_path.insert(0, Slow())
+        threading.Thread(target=work).start()
+        assert importing.wait(60)
+        if not (pid := os.fork()):
+            signal.alarm(60)
+            work()
+            os._exit(0)
+        print(os.waitpid(pid, 0)[1])
+    """
+    assert project.script(source) == "0\n"

@@ -8,7 +8,7 @@ from typing import Any
 from unigpu._vendor.api import Api, Names
 from unigpu._vendor.driver import VendorDriver
 from unigpu.backend import Dim3, MemoryKind, PointerInfo
-from unigpu.backend.errors import DriverError
+from unigpu.backend.errors import DriverError, UnsupportedError
 
 NAMES = Names(
     backend="hip",
@@ -74,6 +74,9 @@ _MEMORY_KINDS: dict[str, MemoryKind] = {
     "hipMemoryTypeManaged": "managed",
 }
 
+_recorded_on: dict[int, int] = {}
+"""The stream of each event's latest record, on any device."""
+
 
 class HipApi(Api):
     """HIP keeps each thread's last error, and PyTorch reads it after its own launches."""
@@ -103,6 +106,31 @@ class HipDriver(VendorDriver):
     def copy(self, destination: int, source: int, nbytes: int, stream: int) -> None:
         any_direction = self._api.bindings.hipMemcpyKind.hipMemcpyDefault
         self._call("MemcpyAsync", destination, source, nbytes, any_direction, stream)
+
+    def record_event(self, event: int, stream: int) -> None:
+        _recorded_on[event] = stream
+        super().record_event(event, stream)
+
+    def destroy_event(self, event: int) -> None:
+        _recorded_on.pop(event, None)
+        super().destroy_event(event)
+
+    def event_done(self, event: int) -> bool:
+        self._refuse_if_captured(event)
+        return super().event_done(event)
+
+    def stream_wait_event(self, stream: int, event: int) -> None:
+        self._refuse_if_captured(event)
+        super().stream_wait_event(stream, event)
+
+    def _refuse_if_captured(self, event: int) -> None:
+        """HIP takes an event for part of a capture that began on its stream after the record."""
+        stream = _recorded_on.get(event)
+        if stream and self._call("StreamIsCapturing", stream, accept="hipErrorContextIsDestroyed"):
+            raise UnsupportedError(
+                "another library is capturing a graph from the stream of this work, and a wait for "
+                "it would spoil that: make it before or after the capture."
+            )
 
     def allow_shared_bytes(self, function: int, nbytes: int) -> None:
         """All of it is allowed from the start."""

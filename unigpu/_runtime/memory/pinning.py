@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from operator import attrgetter
@@ -14,8 +14,9 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from unigpu._runtime.native.core import address_of, uninterrupted
+from unigpu._runtime.native.core import Lease, Resource, address_of, uninterrupted
 from unigpu._runtime.queue.context import QueueContext
+from unigpu._runtime.queue.shutdown import open_contexts
 from unigpu.backend import HostRegistration
 from unigpu.backend.errors import DeviceLostError, Error
 
@@ -117,13 +118,36 @@ def pin(context: QueueContext, array: NDArray[Any]) -> AbstractContextManager[ND
 
 @contextmanager
 def _pinned(wanted: _Range) -> Iterator[NDArray[Any]]:
-    registry, user = registries.setdefault(wanted.context.backend, _Registry()), object()
+    context = wanted.context
+    registry, user = registries.setdefault(context.backend, _Registry()), object()
+    if registry.meeting(wanted.start, wanted.end):  # Perhaps an interrupted block left it.
+        context.reclaim()
+        context.collect(slow=True)
+    ended_well = False
     try:
         if wanted.end > wanted.start:
             registry.acquire(wanted, user)
         yield wanted.array
+        ended_well = True
     finally:
-        registry.release(wanted, user)
+        _leave(wanted, partial(registry.release, wanted, user), ended_well)
+
+
+@uninterrupted
+def _leave(wanted: _Range, release: Callable[[], None], ended_well: bool) -> None:
+    """A call waits for its work on a host array, but Ctrl-C ends that wait and not the work."""
+    context = wanted.context
+    peers = [each for each in open_contexts() if each.backend == context.backend]
+    busy = [t for peer in peers for t in list(peer.timelines) if t.completed < t.issued]
+    dropped = [resource for timeline in busy for resource in timeline.dropped]
+    is_in_use = any(wanted.start <= resource.address < wanted.end for resource in dropped)
+    if not busy or (ended_well and not is_in_use):
+        release()
+        return
+    later = Lease(Resource(context))
+    later.resource.add_cleanup(partial(context.ledger.slow_releases.append, release))
+    for timeline in busy:
+        later.resource.outlast(timeline)
 
 
 def edges_within(context: QueueContext, start: int, nbytes: int) -> list[int]:

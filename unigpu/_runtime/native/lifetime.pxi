@@ -66,6 +66,10 @@ cdef class Resource:
             self.remember(previous, ticket)
         return 0
 
+    def outlast(self, TimelineBase timeline not None):
+        """Counts it as used by all that is queued there so far."""
+        self.use(timeline)
+
     cdef int remember(self, TimelineBase timeline, uint64_t ticket) except -1:
         cdef Py_ssize_t count
         if self.earlier is None:

@@ -129,8 +129,6 @@ class Timeline(TimelineBase):
 
     def poll(self, *, deadline: float = 0.0) -> None:
         """Looks for finished work, and waits for the oldest marker until `deadline`."""
-        if self.is_captured():
-            return
         is_done = partial(self._keeping_fault, self._driver.event_done)
         try:
             if self.dropped or deadline:
@@ -144,6 +142,8 @@ class Timeline(TimelineBase):
                 self.advance(marker.ticket, marker)
         except KernelError as kept:
             kept.__traceback__ = None  # Its frames would keep the caller's arrays alive.
+        except UnsupportedError:
+            pass  # Another library is capturing the stream, so this has to wait.
 
     def drain(self, deadline: float) -> None:
         """Waits for all that is queued."""
