@@ -8,7 +8,7 @@ from setuptools import Extension, setup
 RUNTIME = Extension(
     "unigpu._runtime.native.core",
     ["unigpu/_runtime/native/core.pyx"],
-    extra_compile_args=["-O2", "-g0"],
+    extra_compile_args=["-O2", "-g0", "-fno-plt", "-fvisibility=hidden"],
 )
 
 # A plain library, which Python calls through ctypes and cpu images link to by its soname.

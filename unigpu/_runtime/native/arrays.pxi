@@ -206,7 +206,16 @@ cdef inline int64_t small_int(value) noexcept:
 
 
 cdef extern from "Python.h":
-    long long as_long_long "PyLong_AsLongLongAndOverflow"(PyObject*, int*)
+    """
+    static inline long long unigpu_as_long_long(PyObject* number, int* overflow) {
+    #if PY_VERSION_HEX >= 0x030C0000
+      PyLongObject* whole = (PyLongObject*)number;
+      if (PyUnstable_Long_IsCompact(whole)) return PyUnstable_Long_CompactValue(whole);
+    #endif
+      return PyLong_AsLongLongAndOverflow(number, overflow);
+    }
+    """
+    long long as_long_long "unigpu_as_long_long"(PyObject*, int*)
 
 
 cdef object empty(ContextBase context, shape, dtype, kind, StreamBase first_user):

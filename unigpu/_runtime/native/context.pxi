@@ -123,10 +123,6 @@ cdef class ContextBase:
         return self.entries.stream_done != 0
 
     @property
-    def sees_captures(self):
-        return self.entries.is_capturing != 0
-
-    @property
     def inherited(self):
         """Whether it was opened before a fork, in the parent."""
         return self.fork_depth != fork_depth
@@ -175,11 +171,6 @@ cdef class ContextBase:
         """The stream that stands for the graph which this thread is recording, or None."""
         cdef StreamBase stream = innermost_scope(self)
         return stream if stream is not None and stream._recording is not None else None
-
-    def capturing_neighbour(self):
-        """The name of a library whose current stream on this thread is being captured, or None."""
-        cdef uintptr_t cupy_stream
-        return capturing_neighbour(self, &cupy_stream)
 
     def scratch(self, shape, dtype, StreamBase stream not None, kind="device"):
         """As `empty`, for first use on `stream`: it may be memory that the stream still uses."""

@@ -32,24 +32,55 @@ cdef class DeviceWaiter:
         self.context, self.errors = context, []
         sem_init(&self.requests, 0, 0)
 
+    cpdef bint is_forbidden(self, set timelines) except -1:
+        """Whether another library is known to be capturing, which the wait would spoil."""
+        cdef uintptr_t cupy_stream
+        if self.context.entries.is_capturing == 0:
+            return False
+        for timeline in list(timelines):
+            if (<TimelineBase>timeline).is_captured():
+                return True
+        return capturing_neighbour(self.context, &cupy_stream) is not None
+
+    def wait_briefly(self, set timelines):
+        """The program's whole wait, if that ends soon and has nothing to raise. Says whether it did."""
+        cdef TimelineBase timeline
+        cdef bint has_errors = False
+        if self.context.entries.synchronize == 0 or not handles_signals() or self.is_forbidden(timelines):
+            return False
+        tickets = [(timeline, timeline.issued) for timeline in list(timelines)]
+        number = self.request()
+        if atomic_load(&self.served) < number or atomic_load(&self.code) != 0:
+            return False
+        for timeline, ticket in tickets:
+            if timeline.is_strict:
+                return False
+            if <uint64_t>ticket > timeline.observed:
+                timeline.advance(ticket, None, True)
+            has_errors |= timeline.errors.exist()
+        return not has_errors
+
     def start(self):
         """Begins a wait. Gives None if it is over already, and else a number for `is_over`."""
-        cdef uint64_t number
-        cdef int64_t start_ns
         if not handles_signals():
             self.context.driver.synchronize()
             return None
+        number = self.request()
+        return None if self.is_over(number) else number
+
+    cdef uint64_t request(self) except 0:
+        cdef uint64_t number = self.requested + 1
+        cdef int64_t start_ns
         if not self.has_helper:
             _thread.start_new_thread(self._serve, ())
             self.has_helper = True
-        number = self.requested + 1
         atomic_store(&self.requested, number)
         with nogil:
             sem_post(&self.requests)
             start_ns = now_ns()
             while atomic_load(&self.served) < number and spin(start_ns):
                 pass
-        return None if self.is_over(number) else number
+        return number
 
     cpdef bint is_over(self, uint64_t number) except -1:
         """Raises what the driver reported."""

@@ -175,6 +175,8 @@ cpdef ArrayBase exchange(obj, StreamBase stream):
     if context.gpu_dlpack_type == 0:
         return None
     if api == NULL:
+        if len(loaded_modules) != modules_seen:
+            find_neighbours()  # So that the next launch knows CuPy's arrays.
         return exchange_unordered(obj, stream) if context.gpu_dlpack_type == DEVICE_CUDA else None
     cdef Tensor taken = Tensor.__new__(Tensor)
     if api.managed_from_object(<PyObject*>obj, &managed) != 0:

@@ -10,14 +10,20 @@ cdef object cupy_array_type = None, cupy_current_stream = None
 cdef object torch_is_initialized = None, torch_current_stream = None
 cdef DLPackExchangeAPI* torch_api = NULL
 cdef bint torch_has_started = False
+ctypedef uintptr_t (*StreamOfDevice)(int) except *
+# The same as `cupy_current_stream` with no Python, which takes a tenth of a launch.
+cdef StreamOfDevice cupy_stream_of = NULL
 
 
 cdef int find_neighbours() except -1:
     global modules_seen, cupy_array_type, cupy_current_stream
-    global torch_is_initialized, torch_current_stream, torch_api
+    global cupy_stream_of, torch_is_initialized, torch_current_stream, torch_api
     modules_seen = len(loaded_modules)
     cupy_array_type = getattr(loaded_modules.get("cupy"), "ndarray", None)
     cupy_current_stream = getattr(loaded_modules.get("cupy.cuda"), "get_current_stream", None)
+    exported = getattr(loaded_modules.get("cupy_backends.cuda.stream"), "__pyx_capi__", {})
+    if PyCapsule_IsValid(exported.get("get_stream_ptr"), "intptr_t (int)"):
+        cupy_stream_of = <StreamOfDevice>PyCapsule_GetPointer(exported["get_stream_ptr"], "intptr_t (int)")
     torch_current_stream = getattr(loaded_modules.get("torch._C"), "_cuda_getCurrentRawStream", None)
     torch_is_initialized = getattr(loaded_modules.get("torch.cuda"), "is_initialized", None)
     torch_api = exchange_api(getattr(loaded_modules.get("torch"), "Tensor", None))
@@ -25,7 +31,12 @@ cdef int find_neighbours() except -1:
 
 
 cdef uintptr_t ask_cupy_stream(ContextBase context) except? 0:
-    return 0 if cupy_current_stream is None else cupy_current_stream(context.index).ptr
+    try:
+        if cupy_stream_of != NULL:
+            return cupy_stream_of(context.index)
+        return 0 if cupy_current_stream is None else cupy_current_stream(context.index).ptr
+    except Exception:
+        return NOT_ASKED  # It was built for another vendor or driver, so it has no stream here.
 
 
 cdef uintptr_t ask_torch_stream(ContextBase context) except? 0:
@@ -51,7 +62,7 @@ cdef inline str capturing_neighbour(ContextBase context, uintptr_t* cupy_stream)
     if len(loaded_modules) != modules_seen:
         find_neighbours()
     cupy_stream[0] = ask_cupy_stream(context)
-    if cupy_stream[0] != 0 and context.capture_state(cupy_stream[0]) == CAPTURED:
+    if cupy_stream[0] not in (0, NOT_ASKED) and context.capture_state(cupy_stream[0]) == CAPTURED:
         return "CuPy"
     torch_stream = ask_torch_stream(context)
     if torch_stream != 0 and context.capture_state(torch_stream) == CAPTURED:

@@ -2,6 +2,7 @@
 
 # The streams of this thread's open blocks, innermost last. None if there are none.
 cdef object scopes = ContextVar("unigpu_scopes", default=None)
+cdef bint any_scope_was_opened = False
 
 
 cdef class StreamBase(OnDevice):
@@ -39,6 +40,8 @@ cdef class StreamBase(OnDevice):
 
 
 cdef int push_scope(StreamBase stream) except -1:
+    global any_scope_was_opened
+    any_scope_was_opened = True
     scopes.set((get_value(scopes) or ()) + (stream,))
     return 0
 
@@ -57,7 +60,7 @@ cdef int pop_scope(StreamBase stream) except -1:
 cdef inline StreamBase innermost_scope(ContextBase context):
     cdef StreamBase stream
     cdef Py_ssize_t index
-    streams = get_value(scopes)
+    streams = get_value(scopes) if any_scope_was_opened else None
     if streams is not None:
         for index in range(len(<tuple>streams) - 1, -1, -1):
             stream = <StreamBase>(<tuple>streams)[index]
@@ -72,8 +75,6 @@ cdef inline StreamBase resolve(ContextBase context, stream, uintptr_t* cupy_stre
     cdef StreamBase found, scope = innermost_scope(context)
     cupy_stream[0] = NOT_ASKED
     context.require_own_process()
-    if len(loaded_modules) != modules_seen and context.gpu_dlpack_type != 0:
-        find_neighbours()
     if stream is None:
         if scope is None:
             library = capturing_neighbour(context, cupy_stream)

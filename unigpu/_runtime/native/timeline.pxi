@@ -78,7 +78,7 @@ cdef class TimelineBase:
     cdef readonly PendingErrorsBase errors
     cdef readonly object lock, markers
     cdef readonly Marker last_done
-    cdef public bint has_ended
+    cdef public bint has_ended, is_fleeting
     # Under the checker, work that housekeeping finds done still needs the program's own wait.
     cdef readonly bint is_strict
 
@@ -157,6 +157,14 @@ cdef class TimelineBase:
                 self.dropped_bytes -= resource.nbytes
                 return new_lease(resource)
         return None
+
+    cpdef bint is_captured(self) except -1:
+        """Whether another library's capture is in the way. Safe when the stream may be gone."""
+        self.lock.acquire()
+        try:
+            return not (self.has_ended or self.is_fleeting) and self.context.capture_state(self.handle) != NOT_CAPTURED
+        finally:
+            self.lock.release()
 
     def wait_briefly(self):
         """The program's wait for all that is queued, if that ends soon. Says whether it did.

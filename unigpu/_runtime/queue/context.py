@@ -83,9 +83,7 @@ class QueueContext(Context):
 
     def wait_until_idle(self) -> None:
         """The driver's wait for the whole device, which advances no timeline."""
-        if self.sees_captures and (
-            self.capturing_neighbour() or any(map(Timeline.is_captured, list(self.timelines)))
-        ):
+        if self._waiter.is_forbidden(self.timelines):
             raise UnsupportedError(
                 "another library is capturing a graph, and a wait for the whole device would "
                 "spoil it. Wait after the capture."
@@ -96,6 +94,15 @@ class QueueContext(Context):
     def synchronize(self) -> None:
         """What `Device.synchronize` does."""
         self.refuse_in_capture("a wait for the device")
+        errors = None if self._waiter.wait_briefly(self.timelines) else self._wait_and_gather()
+        if self.released or self.ended or self.ledger.slow_releases:
+            self.collect(slow=True)
+        if errors:
+            for later in errors[1:]:
+                errors[0].add_note(f"Also {type(later).__name__}: {later}")
+            raise errors[0]
+
+    def _wait_and_gather(self) -> list[Exception]:
         tickets = [(timeline, timeline.issued) for timeline in list(self.timelines)]
         errors: list[Exception] = []
         try:
@@ -110,18 +117,12 @@ class QueueContext(Context):
             try:
                 if timeline.is_strict:
                     timeline.wait(ticket)
-                elif not errors and ticket > timeline.observed:
+                elif not errors:
                     timeline.advance(ticket, None, True)
-                if timeline.errors.exist():
-                    timeline.raise_pending()
+                timeline.raise_pending()
             except (KernelError, IndexError) as error:
                 errors.append(error)
-        if self.released or self.ended or self.ledger.slow_releases:
-            self.collect(slow=True)
-        if errors:
-            for later in errors[1:]:
-                errors[0].add_note(f"Also {type(later).__name__}: {later}")
-            raise errors[0]
+        return errors
 
     # Housekeeping
 

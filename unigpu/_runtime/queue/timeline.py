@@ -48,7 +48,7 @@ class Timeline(TimelineBase):
     ) -> None:
         super().__init__(context, handle, PendingErrors(), checker.is_on)
         self._driver, self._ledger, self._checker = context.driver, ledger, checker
-        self._registry, self._fleeting = registry, fleeting
+        self._registry, self.is_fleeting = registry, fleeting
         self.due = self._interval = 1 if fleeting else MARKER_INTERVAL
 
     # Markers
@@ -202,11 +202,6 @@ class Timeline(TimelineBase):
         marker = self.mark()
         for stream in streams:
             self._driver.stream_wait_event(stream, marker.handle)
-
-    def is_captured(self) -> bool:
-        """Whether another library's capture is in the way. Safe when the stream may be gone."""
-        with self.lock:
-            return not (self.has_ended or self._fleeting) and self.context.is_captured(self.handle)
 
     def refuse_if_captured(self) -> None:
         if self.context.is_captured(self.handle):
