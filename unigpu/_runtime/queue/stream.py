@@ -198,8 +198,8 @@ def wrap_stream(context: QueueContext, obj: Any) -> Stream:
             raise context.stream_error(obj)
         return obj
     handle, default = _foreign_handle(obj), context.default_stream
-    on_cuda = context.gpu_dlpack_type == CUDA
-    if handle in (0, default.handle) or (on_cuda and handle == CUDA_LEGACY_STREAM):
+    # HIP has the same name for its legacy stream, though some of its calls crash on it.
+    if handle in (0, default.handle) or (context.gpu_dlpack_type and handle == CUDA_LEGACY_STREAM):
         return default
     context.collect()
     # Nothing keeps a bare handle valid, and the per-thread stream is another one on each thread.
