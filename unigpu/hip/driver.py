@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import ctypes
+import time
 from typing import Any
 
 from unigpu._vendor.api import Api, Names
 from unigpu._vendor.driver import VendorDriver
 from unigpu.backend import Dim3, MemoryKind, PointerInfo
-from unigpu.backend.errors import DriverError, UnsupportedError
+from unigpu.backend.errors import DriverError
+from unigpu.hip.spare_streams import SpareStreams
 
 NAMES = Names(
     backend="hip",
@@ -73,9 +75,7 @@ _MEMORY_KINDS: dict[str, MemoryKind] = {
     "hipMemoryTypeHost": "pinned",
     "hipMemoryTypeManaged": "managed",
 }
-
-_recorded_on: dict[int, int] = {}
-"""The stream of each event's latest record, on any device."""
+_POLL_SECONDS = 0.001
 
 
 class HipApi(Api):
@@ -94,6 +94,8 @@ class HipDriver(VendorDriver):
 
     def __init__(self, api: Api, index: int, capabilities: frozenset[str]) -> None:
         super().__init__(api, index, index, capabilities)
+        self._spares_by_sort: dict[tuple[int, int], SpareStreams] = {}
+        self._spares_by_stream: dict[int, SpareStreams] = {}
 
     def pointer_info(self, address: int) -> PointerInfo | None:
         # ROCm versions differ over whether ordinary memory is an error or a type of its own.
@@ -107,30 +109,32 @@ class HipDriver(VendorDriver):
         any_direction = self._api.bindings.hipMemcpyKind.hipMemcpyDefault
         self._call("MemcpyAsync", destination, source, nbytes, any_direction, stream)
 
-    def record_event(self, event: int, stream: int) -> None:
-        _recorded_on[event] = stream
-        super().record_event(event, stream)
-
-    def destroy_event(self, event: int) -> None:
-        _recorded_on.pop(event, None)
-        super().destroy_event(event)
-
-    def event_done(self, event: int) -> bool:
-        self._refuse_if_captured(event)
-        return super().event_done(event)
+    def destroy_stream(self, stream: int) -> None:
+        self._spares_by_stream[stream].add(stream)
 
     def stream_wait_event(self, stream: int, event: int) -> None:
-        self._refuse_if_captured(event)
-        super().stream_wait_event(stream, event)
+        # HIP refuses while the event's stream is being captured, even if the event is older.
+        refused = "hipErrorStreamCaptureIsolation"
+        if self._call("StreamWaitEvent", stream, event, 0, accept=refused) is None:
+            while not self.event_done(event):
+                time.sleep(_POLL_SECONDS)
 
-    def _refuse_if_captured(self, event: int) -> None:
-        """HIP takes an event for part of a capture that began on its stream after the record."""
-        stream = _recorded_on.get(event)
-        if stream and self._call("StreamIsCapturing", stream, accept="hipErrorContextIsDestroyed"):
-            raise UnsupportedError(
-                "another library is capturing a graph from the stream of this work, and a wait for "
-                "it would spoil that: make it before or after the capture."
-            )
+    def create_event(self, timing: bool) -> int:
+        """`event_done` needs the timing, and the runtime stamps every event's time anyway."""
+        return super().create_event(timing=True)
+
+    def event_done(self, event: int) -> bool:
+        """Asks for the time from the event to itself, which looks only at the event.
+
+        `hipEventQuery` also looks at the event's stream. It writes to freed memory if another
+        library has destroyed that stream, and spoils any capture that has begun there since.
+        """
+        try:
+            return self._query("EventElapsedTime", event, event)
+        except DriverError as error:
+            if error.name not in ("hipErrorInvalidHandle", "hipErrorInvalidResourceHandle"):
+                raise
+        return super().event_done(event)  # It was never recorded, and so has no stream.
 
     def allow_shared_bytes(self, function: int, nbytes: int) -> None:
         """All of it is allowed from the start."""
@@ -156,6 +160,12 @@ class HipDriver(VendorDriver):
         node.dst, node.value, node.elementSize = address, value, width
         node.width, node.height = count, 1
         self._add_node(graph, "GraphAddMemsetNode", node)
+
+    def _new_stream(self, flags: int, priority: int) -> int:
+        spares = self._spares_by_sort.setdefault((flags, priority), SpareStreams(self.stream_done))
+        stream = spares.take() or super()._new_stream(flags, priority)
+        self._spares_by_stream[stream] = spares
+        return stream
 
     def _node_list(self, nodes: list[Any]) -> Any:
         return (ctypes.c_void_p * len(nodes))(*map(int, nodes)) if nodes else None

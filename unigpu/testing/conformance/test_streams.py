@@ -109,15 +109,27 @@ def test_work_on_a_closed_stream_completes(unigpu_device, increment, counter):
     with Latch(stream) as latch:
         increment(counter, stream=stream, **ONE)
         event = stream.record()
+        stream.close()
+        stream.close()
+        assert not event.is_done
         latch.open_soon()
-        stream.close()
-        stream.close()
         assert counter.to_numpy()[0] == 1
     assert event.is_done
     uses = [stream.record, stream.synchronize, lambda: stream.handle, lambda: stream.wait(event)]
     for use in [*uses, lambda: increment(counter, stream=stream, **ONE)]:
         with pytest.raises(unigpu.ClosedError):
             use()
+
+
+def test_a_new_stream_is_not_held_by_a_closed_one(unigpu_device, increment, counter):
+    stream = unigpu_device.create_stream()
+    with Latch(stream):
+        stream.close()
+        for _ in range(12):
+            fresh = unigpu_device.create_stream()
+            increment(counter, stream=fresh, **ONE)
+            fresh.synchronize()
+    assert counter.to_numpy()[0] == 12
 
 
 def test_the_default_stream_cannot_be_closed(unigpu_device, increment, counter):
