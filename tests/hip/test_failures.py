@@ -224,3 +224,44 @@ def test_a_fault_is_reported_once_and_loses_the_device(driver, make_fail, first_
         with pytest.raises(unigpu.DeviceLostError, match="invalid address"):
             call()
     driver.free(64, "pinned")
+
+
+@pytest.mark.parametrize("status", ["hipErrorUnknown", "hipErrorOutOfMemory"])
+def test_a_status_that_every_call_returns_is_a_fault_on_every_device(make_fail, status):
+    drivers = [backend.open(index, frozenset()) for index in range(backend.probe().device_count)]
+    for call in ("hipGetDevice", "hipDeviceSynchronize", "hipFree"):  # As ROCm 7 does.
+        make_fail(call, status)
+    for each in drivers:
+        each.free(64, "device")
+        with pytest.raises(unigpu.KernelError, match=f"or another hip device failed .{status}"):
+            each.synchronize()
+        with pytest.raises(unigpu.DeviceLostError):
+            each.memory_info()
+
+
+@pytest.mark.parametrize("has_atomics", [False, True])
+def test_a_refused_launch_names_pcie_atomics_if_they_are_missing(driver, monkeypatch, has_atomics):
+    hip = libraries.bindings()
+    answers = {hip.hipDeviceAttribute_t.hipDeviceAttributeHostNativeAtomicSupported: has_atomics}
+    monkeypatch.setattr(driver._api, "_functions", {})
+    monkeypatch.setattr(hip, "hipDeviceGetAttribute", lambda which, _: (0, answers[which]))
+    error = driver.launch_error(int(hip.hipError_t.hipErrorIllegalState))
+    assert type(error) is (unigpu.DriverError if has_atomics else unigpu.UnsupportedError)
+    assert ("PCIe atomics" in str(error)) != has_atomics
+
+
+def test_a_refused_export_names_the_variable_that_helps(driver, make_fail):
+    make_fail("hipIpcGetMemHandle", "hipErrorInvalidValue")
+    with pytest.raises(unigpu.UnsupportedError, match="HSA_ENABLE_IPC_MODE_LEGACY=0"):
+        driver.export_memory(64)
+
+
+def test_wsl_needs_no_kfd_and_is_no_sign_of_an_amd_gpu(tmp_path, monkeypatch, make_fail):
+    (tmp_path / "dxg").touch()
+    monkeypatch.setattr(plugin, "DEVICE_FOLDER", tmp_path)
+    assert backend.probe().state == "available"
+    make_fail("hipGetDeviceCount", "hipErrorNotInitialized")
+    probe = backend.probe()
+    assert probe.state == "absent"
+    assert "WSL needs AMD's Windows driver" in probe.reason
+    assert "kfd" not in probe.reason

@@ -9,7 +9,7 @@ from typing import Any
 from unigpu._vendor.api import Api, Names
 from unigpu._vendor.driver import VendorDriver
 from unigpu.backend import Dim3, MemoryKind, PointerInfo
-from unigpu.backend.errors import DriverError
+from unigpu.backend.errors import DriverError, UnsupportedError
 from unigpu.hip.spare_streams import SpareStreams
 
 NAMES = Names(
@@ -75,14 +75,20 @@ _MEMORY_KINDS: dict[str, MemoryKind] = {
     "hipMemoryTypeHost": "pinned",
     "hipMemoryTypeManaged": "managed",
 }
+_HAS_PCIE_ATOMICS = "hipDeviceAttributeHostNativeAtomicSupported"
 _POLL_SECONDS = 0.001
 
 
 class HipApi(Api):
-    """HIP keeps each thread's last error, and PyTorch reads it after its own launches."""
+    """HIP's errors outlast the call that met them."""
 
     def forget_error(self) -> None:
+        """HIP keeps each thread's last error, and PyTorch reads it after its own launches."""
         self.bindings.hipGetLastError()
+
+    def has_lost_every_device(self) -> bool:
+        """After an error in any queue, ROCm 7 fails even this call, which asks no GPU."""
+        return bool(self.bindings.hipGetDevice()[0])
 
 
 class HipDriver(VendorDriver):
@@ -108,6 +114,17 @@ class HipDriver(VendorDriver):
     def copy(self, destination: int, source: int, nbytes: int, stream: int) -> None:
         any_direction = self._api.bindings.hipMemcpyKind.hipMemcpyDefault
         self._call("MemcpyAsync", destination, source, nbytes, any_direction, stream)
+
+    def export_memory(self, address: int) -> bytes:
+        try:
+            return super().export_memory(address)
+        except DriverError as error:
+            if error.name != "hipErrorInvalidValue":
+                raise
+            raise UnsupportedError(
+                f"{error}. Linux's own amdgpu driver lacks ROCm's older way to share memory: "
+                "start every process with HSA_ENABLE_IPC_MODE_LEGACY=0."
+            ) from error
 
     def destroy_stream(self, stream: int) -> None:
         self._spares_by_stream[stream].add(stream)
@@ -138,6 +155,20 @@ class HipDriver(VendorDriver):
 
     def allow_shared_bytes(self, function: int, nbytes: int) -> None:
         """All of it is allowed from the start."""
+
+    def launch_error(self, code: int) -> Exception:
+        error = super().launch_error(code)
+        if (
+            isinstance(error, DriverError)
+            and error.name == "hipErrorIllegalState"
+            and not self._api.device_attribute(_HAS_PCIE_ATOMICS, self._index)
+        ):
+            return UnsupportedError(
+                f"{error}. A kernel that calls printf, assert or malloc needs PCIe atomics, which "
+                f"hip:{self._index} lacks in this slot or virtual machine. Remove those calls; "
+                "defining NDEBUG removes assert."
+            )
+        return error
 
     def flush_output(self) -> None:
         """The runtime prints while a kernel runs."""
