@@ -177,19 +177,23 @@ cdef class TimelineBase:
         cdef Visit visit
         cdef int code, restored = 0
         cdef int64_t start_ns
+        cdef CaptureState state = NOT_CAPTURED
         if entries.stream_done == 0 or self.is_strict or self.errors.fault is not None:
             return False
         with nogil:
             code = enter(entries, &visit, True)
             if code == 0:
                 code = entries.not_ready
-                if ask_capture_state(entries, self.handle) == NOT_CAPTURED:
+                state = ask_capture_state(entries, self.handle)
+                if state == NOT_CAPTURED:
                     start_ns = now_ns()
                     while True:
                         code = (<HandleFunction>entries.stream_done)(self.handle)
                         if code != entries.not_ready or not spin(start_ns):
                             break
                 restored = leave(entries, &visit)
+        if state == BLOCKED_BY_CAPTURE:
+            context.capture_state(self.handle)  # This clears HIP's last error.
         if code == entries.not_ready:
             return False
         if code != 0 or restored != 0:
