@@ -79,9 +79,11 @@ class ArrayContext(MemoryContext):
             self.require("managed_memory")
         return self._from_pool(self.pools[kind], kind, shape, dtype, first_user)
 
-    def own_array(self, length: int, dtype: DTypeLike, kind: MemoryKind) -> ArrayBase:
-        """As `empty`, for unigpu's own small needs, which the program's caps are not to fail."""
-        return self._from_pool(self.own_pool(kind), kind, length, dtype, None)
+    def own_array(
+        self, length: int, dtype: DTypeLike, kind: MemoryKind, first_user: Stream | None = None
+    ) -> ArrayBase:
+        """As `scratch`, for unigpu's own small needs, which the program's caps are not to fail."""
+        return self._from_pool(self.own_pool(kind), kind, length, dtype, first_user)
 
     def pinned_bytes(self, data: bytes) -> ArrayBase:
         """An array of unigpu's own that holds `data`."""
@@ -141,6 +143,6 @@ class ArrayContext(MemoryContext):
         )
         nbytes, lease = math.prod(lengths) * element.base.itemsize, None
         if nbytes and first_user is not None:
-            lease = take_pending(self.free_lists[kind].get(size_class(nbytes)), first_user)
+            lease = take_pending(pool.free_lists.get(size_class(nbytes)), first_user)
         lease = lease or (pool.allocate(nbytes) if nbytes else Lease(Resource(self)))
         return new_array(self, kind, lease, lease.resource.address, lengths, None, element.base)

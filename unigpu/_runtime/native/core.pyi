@@ -211,6 +211,7 @@ class Segment:
     """Once it is shared with other processes: a unique name, and the driver's handle."""
 
 class PoolBase:
+    free_lists: dict[int, list[Resource]]
     reserved_bytes: int
     kept_segment: Segment | None
     def __init__(

@@ -75,7 +75,7 @@ cdef class PoolBase:
     """The subclass holds a lock round each call, except `reuse_listed`."""
 
     cdef ContextBase context
-    cdef dict free_lists
+    cdef readonly dict free_lists
     cdef Arena arena
     cdef bint pooled
     cdef readonly int64_t reserved_bytes
