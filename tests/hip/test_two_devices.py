@@ -16,6 +16,7 @@ __device__ int offset = 100;
 __global__ void add(const int* x, int* y) { y[threadIdx.x] = x[threadIdx.x] + offset; }
 """
 X = np.arange(200, dtype=np.int32) ** 2
+KINDS = ("device", "pinned", "managed")
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +104,21 @@ def test_a_stream_waits_for_an_event_of_the_other_device(pair):
         pair[1].create_stream().record().synchronize()
         assert not after.is_done
     after.synchronize()
+
+
+@pytest.mark.parametrize("source_kind", KINDS)
+@pytest.mark.parametrize("destination_kind", KINDS)
+def test_a_direct_copy_between_devices_does_not_block(pair, source_kind, destination_kind):
+    first, second = pair
+    if not first.supports("peer_access"):
+        pytest.skip("the devices are not peers")
+    x, y = first.asarray(X, kind=source_kind), second.empty(X.size, np.int32, kind=destination_kind)
+    held = [device.create_stream() for device in pair]
+    latches = [Latch(stream) for stream in held]
+    with latches[0], latches[1]:
+        x[:9].fill(-5, stream=held[0])
+        y.copy_from(x, stream=held[1])
+    np.testing.assert_array_equal(y.to_numpy(), [*[-5] * 9, *X[9:]])
 
 
 @pytest.mark.parametrize("callers", [0, 1])

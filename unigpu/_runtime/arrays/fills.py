@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from unigpu._runtime.arrays import views
+from unigpu._runtime.arrays import detours, views
+from unigpu._runtime.dlpack_numbers import ROCM
 from unigpu._runtime.native.core import ArrayBase, address_of, queue_copy, queue_set
 from unigpu._runtime.queue.stream import Stream, lease_on
 
-# CUDA queues an upload of this size without waiting for the stream.
+# CUDA queues an upload of this much ordinary memory without waiting for the stream.
 _SEED_BYTES = 32 << 10
 # Beyond this, a kernel fills faster than copies that double the filled part.
 _DOUBLING_BYTES = 64 << 20
@@ -32,13 +33,20 @@ def fill_bytes(destination: ArrayBase, pattern: bytes, stream: Stream) -> None:
     if nbytes == 0:
         return
     if views.is_dense(destination):
-        if pattern.count(pattern[0]) == len(pattern):
-            queue_set(stream, destination._low, pattern[:1], nbytes, destination._lease)
+        unit = pattern[:1] if pattern.count(pattern[0]) == len(pattern) else None
+        if unit is None and context.sets_words and (destination._low | nbytes) % 4 == 0:
+            word = (pattern * 2)[:4]
+            unit = word if word * len(pattern) == pattern * 4 else None
+        if (
+            destination.kind != "device"
+            and detours.fill_would_wait(destination, is_memset=unit is not None)
+            and (buffer := detours.buffer_for(destination, stream)) is not None
+        ):
+            fill_bytes(buffer, pattern, stream)
+            detours.repeat(destination, buffer, stream)
             return
-        word = (pattern * 2)[:4]
-        is_whole_words = (destination._low | nbytes) % 4 == 0 and word * len(pattern) == pattern * 4
-        if is_whole_words and context.sets_words:
-            queue_set(stream, destination._low, word, nbytes, destination._lease)
+        if unit is not None:
+            queue_set(stream, destination._low, unit, nbytes, destination._lease)
             return
         if nbytes <= _DOUBLING_BYTES or not context.supports("compile"):
             _fill_by_doubling(destination, pattern, stream)
@@ -51,7 +59,8 @@ def fill_bytes(destination: ArrayBase, pattern: bytes, stream: Stream) -> None:
 def _fill_by_doubling(destination: ArrayBase, pattern: bytes, stream: Stream) -> None:
     context, nbytes, start = destination._context, destination.nbytes, destination._low
     seed = pattern * max(1, min(nbytes, _SEED_BYTES) // len(pattern))
-    if stream._is_recorded():  # A graph reads the seed at each replay, so it must be pinned.
+    # HIP waits for the stream before it reads ordinary memory, and a graph reads at each replay.
+    if context.gpu_dlpack_type == ROCM or stream._is_recorded():
         pinned = context.pinned_bytes(seed)
         origin, seed_lease = pinned._address, pinned._lease
     else:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unigpu._runtime.arrays import fills, layout, views
+from unigpu._runtime.arrays import detours, fills, layout, views
 from unigpu._runtime.memory import staging
 from unigpu._runtime.native.core import (
     ArrayBase,
@@ -163,6 +163,13 @@ def _copy_between_devices(destination: ArrayBase, source: ArrayBase, stream: Str
 
 
 def _copy_range(destination: ArrayBase, source: ArrayBase, stream: Stream) -> None:
+    if (
+        destination.kind != "device"
+        and detours.copy_would_wait(destination, source)
+        and (buffer := detours.buffer_for(destination, stream)) is not None
+    ):
+        detours.copy(destination, source, buffer, stream)
+        return
     queue_copy(
         stream, destination._low, source._low, source.nbytes, destination._lease, source._lease
     )

@@ -152,6 +152,16 @@ def test_there_is_no_cap_on_live_managed_arrays(unigpu_device):
     assert unigpu_device.trim() >= count * 256
 
 
+def test_pinned_memory_is_filled_and_copied_with_no_device_memory_to_spare(unigpu_device):
+    source = """
+        import numpy as np, unigpu
+        array = unigpu.device().full(1000, 1.5, np.float64, kind="pinned")
+        print(array.copy().to_numpy().sum())
+    """
+    result = run_python(source, env=os.environ | {"UNIGPU_FLAGS": "-ll:fsize 0 -hip:dynfb 0"})
+    assert (result.returncode, result.stdout) == (0, "1500.0\n"), result.stderr
+
+
 def test_large_copies_are_exact_and_keep_to_their_range(unigpu_device, large):
     guarded = Guarded(unigpu_device, large, offset=3)
     guarded.array[1:].copy_from(large[:-1])
