@@ -241,3 +241,9 @@ def test_a_launch_from_a_new_thread_leaves_its_context_as_it_was(cuda, module):
     ours = cuda._context.driver.launch_entry_points().context
     with ThreadPoolExecutor(1) as pool:
         assert list(pool.map(launch_with, [0, ours, 0])) == [(1, 0), (2, ours), (3, 0)]
+
+
+def test_managed_memory_is_known_as_such_whatever_its_library_calls_it(cuda, cupy, torch):
+    theirs = cupy.ndarray(64, np.int32, cupy.cuda.malloc_managed(256))
+    for foreign in (theirs, theirs[::2], torch.as_tensor(theirs, device="cuda")):
+        assert cuda.asarray(foreign).kind == unigpu.from_dlpack(foreign).kind == "managed"

@@ -13,12 +13,17 @@ from unigpu._runtime.arrays.array import Array
 from unigpu._runtime.arrays.host_data import unmasked
 from unigpu._runtime.arrays.host_views import borrow
 from unigpu._runtime.interop.dlpack_dtypes import dtype_of
-from unigpu._runtime.interop.locating import context_at, cuda_interface, offers_dlpack
+from unigpu._runtime.interop.locating import (
+    context_at,
+    cuda_interface,
+    offers_dlpack,
+    owner_of,
+    take_tensor,
+)
 from unigpu._runtime.native.core import (
     ArrayBase,
     Lease,
     Resource,
-    Tensor,
     address_of,
     exchange,
     new_array,
@@ -28,19 +33,23 @@ from unigpu._runtime.queue.stream import Stream
 from unigpu.backend import MemoryKind
 
 
-def alias(array: ArrayBase, *, readonly: bool) -> Array:
+def alias(array: ArrayBase, *, readonly: bool, kind: MemoryKind | None = None) -> Array:
     """The same memory as an array that can be closed on its own."""
     layout_of = array.ptr, array.shape, array.strides, array.dtype, readonly
-    return new_array(array._context, array.kind, array._lease, *layout_of)
+    return new_array(array._context, kind or array.kind, array._lease, *layout_of)
 
 
-def wrap(obj: Any, stream: Stream) -> ArrayBase | None:
-    """For one operation on `stream`. None for what is no array at all."""
+def wrap(obj: Any, stream: Stream, *, needs_kind: bool = True) -> ArrayBase | None:
+    """For one operation on `stream`. None for what is no array at all.
+
+    Producers may label any memory as the device's. Without `needs_kind`, that may be believed.
+    """
     context = stream._context
     if isinstance(obj, np.ndarray):
         return wrap_numpy(obj, context)
     if (array := exchange(obj, stream)) is not None:
-        return array
+        kind = _kind_at(context, array._low) if needs_kind else array.kind
+        return array if kind == array.kind else alias(array, readonly=array._readonly, kind=kind)
     interface = cuda_interface(obj)
     # Only this protocol names the producer's stream, which lets us hold it back as well.
     if interface is not None and (interface.get("stream") is not None or not offers_dlpack(obj)):
@@ -80,48 +89,44 @@ def is_ordinary(array: ArrayBase) -> bool:
 def wrap_dlpack(obj: Any, device_type: int, home: QueueContext, stream: Stream) -> Array:
     if getattr(obj, "is_neg", bool)():
         raise BufferError("the tensor is negated lazily: pass its resolve_neg()")
-    kind: MemoryKind = "managed" if device_type == dlpack.CUDA_MANAGED else "device"
     if device_type in dlpack.HOST_TYPES:
-        tensor = _take_tensor(obj)
-        kind = _kind_at(home, tensor.address)
+        tensor = take_tensor(obj)
     else:
         queue = stream if stream._context is home else home.resolve(None)
         number = dlpack.stream_number(home.dlpack_types[0], queue.handle)
         if home.is_captured(queue.handle):  # A graph cannot wait for work outside it.
             number = dlpack.NO_ORDERING
-        tensor = _take_tensor(obj, stream=number)
+        tensor = take_tensor(obj, stream=number)
         if queue is not stream:
             stream.wait(queue)
+    # The label counts only for an empty tensor: CuPy calls managed memory the device's.
+    label: MemoryKind = "managed" if device_type == dlpack.CUDA_MANAGED else "device"
+    kind = home.pointer_kind(tensor.address) or label
     return tensor.to_array(home, kind, dtype_of(*tensor.element))
-
-
-def _take_tensor(obj: Any, **options: int) -> Tensor:
-    try:
-        capsule = obj.__dlpack__(max_version=(1, 0), **options)
-    except TypeError:  # A producer from before DLPack 1.0.
-        capsule = obj.__dlpack__(**options)
-    return Tensor(capsule)
 
 
 def _wrap_cuda_interface(obj: Any, interface: dict[str, Any], stream: Stream) -> Array:
     if interface.get("mask") is not None:
         raise TypeError("a masked array would lose its mask: pass its data")
     address, readonly = interface["data"]
-    context = context_at((dlpack.CUDA, None), stream._context)
-    kind: MemoryKind = "device"
-    if address and (found := context.driver.pointer_info(address)) is not None:
-        kind = found.kind
-        context = (
-            context_at((dlpack.CUDA, found.device_index), context) if kind == "device" else context
-        )
+    # Libraries for ROCm offer this protocol too, and nothing in it names the vendor.
+    context, kind = owner_of(address, stream._context, stream._context.locate)
+    on_rocm = context.gpu_dlpack_type == dlpack.ROCM
     dtype = layout.as_dtype(interface["typestr"])
     if dtype.kind == "V":
         own = getattr(obj, "dtype", None)
         dtype = layout.as_dtype(own if isinstance(own, np.dtype) else interface.get("descr", dtype))
     shape, strides = layout.as_shape(interface["shape"], dtype.itemsize), interface.get("strides")
+    if on_rocm and kind is None and 0 not in shape:  # The kernel's fault would end the process.
+        raise TypeError(
+            f"the {type(obj).__name__} lies at {address or 0:#x}, in memory that HIP does not "
+            "know. Allocate it with HIP, or copy it with dev.asarray from a NumPy array."
+        )
     resource = Resource(context, address or 0, int(np.prod(shape)) * dtype.itemsize, obj)
     if (number := interface.get("stream")) is not None:
         queue = stream if stream._context is context else context.resolve(None)
+        if on_rocm and number == 0:  # Only CUDA's 0 is ambiguous. HIP shares its 1 and 2.
+            number = dlpack.CUDA_LEGACY_STREAM
         producer = dlpack.stream_handle(dlpack.CUDA, number, context.info.default_stream)
         if producer != queue.handle:
             queue._timeline.follow(producer)
@@ -131,4 +136,5 @@ def _wrap_cuda_interface(obj: Any, interface: dict[str, Any], stream: Stream) ->
     strides = None if strides is None else layout.as_integers(strides, "strides")
     if strides is not None and len(strides) != len(shape):
         raise ValueError(f"the strides {strides} do not fit the shape {shape}")
-    return new_array(context, kind, Lease(resource), address or 0, shape, strides, dtype, readonly)
+    layout_of = address or 0, shape, strides, dtype, readonly
+    return new_array(context, kind or "device", Lease(resource), *layout_of)

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
 
 from unigpu._runtime import dlpack_numbers as dlpack
-from unigpu._runtime.native.core import ArrayBase, address_of
+from unigpu._runtime.native.core import ArrayBase, Tensor, address_of
 from unigpu._runtime.queue.context import QueueContext
 from unigpu._runtime.queue.shutdown import open_contexts
+from unigpu.backend import MemoryKind
+from unigpu.backend.errors import UnavailableError
 
 Locate = Callable[[str | None], QueueContext]
 """Gives the context of the device that a spec names, as `unigpu.device` would."""
+
+_VENDORS = {vendor: dlpack.BACKENDS[vendor] for vendor in (dlpack.CUDA, dlpack.ROCM)}
 
 
 def offers_dlpack(obj: Any) -> bool:
@@ -43,6 +48,49 @@ def is_host_array(obj: Any) -> bool:
     return obj.__dlpack_device__()[0] in dlpack.HOST_TYPES
 
 
+def take_tensor(obj: Any, **options: int) -> Tensor:
+    try:
+        capsule = obj.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:  # A producer from before DLPack 1.0.
+        capsule = obj.__dlpack__(**options)
+    return Tensor(capsule)
+
+
+def place_of(obj: Any, near: QueueContext | None, locate: Locate) -> tuple[int, int]:
+    """A DLPack producer's device. PyTorch calls pinned memory CUDA's even on ROCm."""
+    device_type, index = obj.__dlpack_device__()
+    if device_type == dlpack.CUDA_HOST:
+        owner, _ = owner_of(take_tensor(obj).address, near, locate)
+        device_type = owner.dlpack_types[1]
+    return device_type, index
+
+
+def owner_of(
+    address: int, near: QueueContext | None, locate: Locate
+) -> tuple[QueueContext, MemoryKind | None]:
+    """The GPU whose runtime knows the address, or else the likeliest one, with None for the kind.
+
+    Host memory serves all of a vendor's devices, and `near` is then preferred.
+    """
+    for context in _gpus(near, locate) if address else ():
+        if (found := context.driver.pointer_info(address)) is not None:
+            index = None if context is near and found.kind != "device" else found.device_index
+            return context_at((context.gpu_dlpack_type, index), context), found.kind
+    return next(_gpus(near, locate), None) or locate(",".join(_VENDORS.values())), None
+
+
+def _gpus(near: QueueContext | None, locate: Locate) -> Iterator[QueueContext]:
+    """One device of each vendor. Those that are open come first, since opening costs memory."""
+    missing = dict(_VENDORS)
+    for context in (near, *open_contexts()):
+        if context is not None and context.gpu_dlpack_type in missing:
+            del missing[context.gpu_dlpack_type]
+            yield context
+    for backend in missing.values():
+        with suppress(UnavailableError):
+            yield locate(backend)
+
+
 def spec_at(place: tuple[int, int | None]) -> str:
     """The device that DLPack's type and index mean."""
     device_type, index = int(place[0]), place[1]
@@ -68,10 +116,6 @@ def home_of(obj: Any, locate: Locate) -> QueueContext:
         candidates = [each for each in open_contexts() if each.pointer_kind(address_of(obj))]
         return candidates[0] if len(candidates) == 1 else locate(None)
     if offers_dlpack(obj):
-        return locate(spec_at(obj.__dlpack_device__()))
+        return locate(spec_at(place_of(obj, None, locate)))
     interface = cuda_interface(obj)
-    if interface is None:
-        return locate(None)
-    first = locate("cuda")
-    found = first.driver.pointer_info(interface["data"][0]) if interface["data"][0] else None
-    return first if found is None else context_at((dlpack.CUDA, found.device_index), first)
+    return locate(None) if interface is None else owner_of(interface["data"][0], None, locate)[0]

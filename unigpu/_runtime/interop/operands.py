@@ -9,6 +9,7 @@ import numpy as np
 from unigpu._runtime.arrays.array import Array
 from unigpu._runtime.arrays.host_data import from_python, unmasked
 from unigpu._runtime.arrays.host_views import host_view
+from unigpu._runtime.dlpack_numbers import ROCM
 from unigpu._runtime.interop.importing import is_ordinary, wrap
 from unigpu._runtime.interop.locating import is_host_array
 from unigpu._runtime.native.core import ArrayBase
@@ -20,7 +21,9 @@ def as_operand(obj: Any, stream: Stream, name: str) -> Array:
 
     If `is_host_array(obj)`, the caller must wait for that work.
     """
-    array = obj if isinstance(obj, ArrayBase) else wrap(obj, stream)
+    # Only AMD's kernels differ by kind: some atomics do nothing outside the device's own memory.
+    needs_kind = stream._context.gpu_dlpack_type == ROCM
+    array = obj if isinstance(obj, ArrayBase) else wrap(obj, stream, needs_kind=needs_kind)
     if array is None:
         raise TypeError(f"{name} must be an array on a device, not {_describe(obj)}")
     if not (is_host_array(obj) and is_ordinary(array)):

@@ -9,7 +9,7 @@ import numpy as np
 from unigpu._runtime import dlpack_numbers as dlpack
 from unigpu._runtime.arrays.array import Array
 from unigpu._runtime.interop import importing
-from unigpu._runtime.interop.locating import Locate, context_at, offers_dlpack, spec_at
+from unigpu._runtime.interop.locating import Locate, context_at, offers_dlpack, place_of, spec_at
 from unigpu._runtime.native.core import ArrayBase
 from unigpu._runtime.queue.stream import Stream
 
@@ -23,8 +23,9 @@ def from_dlpack(obj: Any, stream: Stream | None, locate: Locate) -> Array:
             f"from_dlpack takes an array with __dlpack__, not {type(obj).__name__}. "
             "Device.asarray copies other data."
         )
-    place = (dlpack.CPU, 0) if isinstance(obj, np.ndarray) else obj.__dlpack_device__()
-    near = stream._context if isinstance(stream, Stream) else locate(spec_at(place))
+    given = stream._context if isinstance(stream, Stream) else None
+    place = (dlpack.CPU, 0) if isinstance(obj, np.ndarray) else place_of(obj, given, locate)
+    near = given or locate(spec_at(place))
     queue, home = near.resolve(stream), context_at(place, near)
     if isinstance(obj, np.ndarray):
         array = importing.wrap_numpy(obj, home)

@@ -66,6 +66,17 @@ def test_asarray_shares_a_foreign_device_array_and_copies_a_host_one(unigpu_devi
     np.testing.assert_array_equal(copied.to_numpy(), host)
 
 
+@pytest.mark.parametrize(
+    "kind", ["pinned", pytest.param("managed", marks=pytest.mark.unigpu_requires("managed_memory"))]
+)
+def test_the_kind_comes_from_the_memory_and_not_from_its_label(unigpu_device, kind):
+    array = unigpu_device.asarray(pattern(8, np.int32), kind=kind)
+    mislabelled = Foreign(array)
+    mislabelled.__dlpack_device__ = unigpu_device.empty(1, np.int32).__dlpack_device__
+    shared = unigpu.from_dlpack(mislabelled, stream=unigpu_device.default_stream)
+    assert (shared.kind, shared.ptr) == (kind, array.ptr)
+
+
 def test_a_busy_producer_is_waited_for(unigpu_device, iota):
     producer, consumer = unigpu_device.create_stream(), unigpu_device.create_stream()
     array, copied = unigpu_device.empty(32, np.int32), unigpu_device.empty(32, np.int32)
