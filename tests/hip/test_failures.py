@@ -4,6 +4,7 @@ import os
 import sys
 import types
 
+import numpy as np
 import pytest
 
 import unigpu
@@ -265,3 +266,33 @@ def test_wsl_needs_no_kfd_and_is_no_sign_of_an_amd_gpu(tmp_path, monkeypatch, ma
     assert probe.state == "absent"
     assert "WSL needs AMD's Windows driver" in probe.reason
     assert "kfd" not in probe.reason
+
+
+def test_host_memory_is_filled_and_copied_on_a_full_device(amd, monkeypatch):
+    def allocate(nbytes, kind):
+        if kind == "device":
+            refused.append(nbytes)
+            raise unigpu.OutOfMemoryError
+        return real(nbytes, kind)
+
+    real, refused = amd._context.driver.allocate, []
+    amd.synchronize()
+    amd.trim()
+    monkeypatch.setattr(amd._context.driver, "allocate", allocate)
+    array = amd.full(1 << 20, 1.5, np.float64, kind="pinned")
+    assert (array.copy().to_numpy() == 1.5).all()
+    assert refused
+
+
+@pytest.mark.parametrize(("mode", "what"), [("r", "read-only memory"), ("r+", "a mapped file")])
+def test_a_file_that_cannot_be_pinned_is_refused_with_advice(
+    amd, driver, make_fail, monkeypatch, tmp_path, mode, what
+):
+    make_fail("hipHostRegister", "hipErrorInvalidValue")
+    monkeypatch.setattr(amd._context.driver, "register_host", driver.register_host)
+    (tmp_path / "data").write_bytes(bytes(100))
+    mapped = np.memmap(tmp_path / "data", mode=mode)
+    with pytest.raises(unigpu.UnsupportedError, match=f"{what}.*dev.asarray"), amd.pin(mapped):
+        pass
+    with pytest.raises(unigpu.DriverError), amd.pin(np.zeros(100)):
+        pass

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
+from pathlib import Path
 from typing import Any
 
 from unigpu._vendor.api import Api, Names
@@ -66,6 +67,8 @@ NAMES = Names(
 )
 
 _MEMORY_TYPE_HOST = 1
+_HOST_REGISTER_READ_ONLY = 8
+_CAN_REGISTER_READ_ONLY = "CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED"
 _LOG_BYTES = 1 << 16
 _MAX_QUOTED_LINES = 10
 
@@ -175,6 +178,16 @@ class CudaDriver(VendorDriver):
             layout.append(found)
         return tuple(layout)
 
+    def _lock_pages(self, address: int, nbytes: int, flags: int) -> None:
+        """The driver refuses pages that the process may not write, unless it is told of that."""
+        try:
+            super()._lock_pages(address, nbytes, flags)
+        except DriverError:
+            can_lock = self._api.device_attribute(_CAN_REGISTER_READ_ONLY, self._index)
+            if not (can_lock and _is_read_only(address)):
+                raise
+            super()._lock_pages(address, nbytes, flags | _HOST_REGISTER_READ_ONLY)
+
     def _node_list(self, nodes: list[Any]) -> Any:
         return nodes
 
@@ -217,6 +230,16 @@ def _find_context(api: Api, index: int) -> int:
     if is_active and int(api.call("DevicePrimaryCtxRetain", index)) != current:
         api.call("DevicePrimaryCtxRelease", index)
     return current
+
+
+def _is_read_only(address: int) -> bool:
+    """Whether the process may not write there. Kernels must stay able to write wherever it may."""
+    for line in Path("/proc/self/maps").read_bytes().splitlines():
+        extent, permissions, *_ = line.split()
+        start, end = (int(bound, 16) for bound in extent.split(b"-"))
+        if start <= address < end:
+            return b"w" not in permissions
+    return False
 
 
 def _offending_lines(ptx: bytes, log: str) -> list[str]:

@@ -18,7 +18,7 @@ from unigpu._runtime.native.core import Lease, Resource, address_of, uninterrupt
 from unigpu._runtime.queue.context import QueueContext
 from unigpu._runtime.queue.shutdown import open_contexts
 from unigpu.backend import HostRegistration
-from unigpu.backend.errors import DeviceLostError, Error
+from unigpu.backend.errors import DeviceLostError, DriverError, Error, UnsupportedError
 
 _START = attrgetter("start")
 
@@ -33,6 +33,19 @@ class _Range:
     def __init__(self, context: QueueContext, array: NDArray[Any], start: int, end: int) -> None:
         self.context, self.array, self.start, self.end = context, array, start, end
         self.users: set[object] = set()
+
+    def lock(self) -> None:
+        driver = cast(HostRegistration, self.context.driver)
+        try:
+            driver.register_host(self.start, self.end - self.start)
+        except DriverError as error:
+            if self.array.flags.writeable and not isinstance(self.array, np.memmap):
+                raise
+            what = "a mapped file" if self.array.flags.writeable else "read-only memory"
+            raise UnsupportedError(
+                f"{self.context.spec} cannot page-lock {what} ({error}). Copy the array with "
+                'dev.asarray, or map its file with mode="c".'
+            ) from error
 
 
 class _Registry:
@@ -62,7 +75,7 @@ class _Registry:
                 return
             if not met and not any(kinds):
                 insort(self.ranges, wanted, key=_START)
-                cast(HostRegistration, context.driver).register_host(start, end - start)
+                wanted.lock()
                 met = [wanted]
             if not (met and met[0].start <= start and end <= met[0].end):
                 raise ValueError(

@@ -92,6 +92,25 @@ def test_what_needs_no_pinning_is_left_alone_and_the_rest_is_refused(unigpu_devi
         unigpu_device.pin(np.lib.stride_tricks.as_strided(already, (2,), (1 << 30,)))
 
 
+@needs_pin
+@pytest.mark.parametrize("mode", ["r", "r+", "c"])
+def test_a_mapped_file_is_pinned_or_else_refused_with_advice(unigpu_device, tmp_path, mode):
+    data = pattern(5000, np.int32)
+    data.tofile(tmp_path / "data")
+    mapped, total = np.memmap(tmp_path / "data", np.int32, mode), unigpu.reduction("sum", np.int32)
+    out, refusal = unigpu_device.zeros(5000, np.int32), None
+    try:
+        with unigpu_device.pin(mapped):
+            assert kind_of(unigpu_device, mapped) == "pinned"
+            total.apply(out, mapped)
+    except unigpu.UnsupportedError as error:
+        refusal = str(error)
+        out = unigpu_device.asarray(mapped)
+    assert refusal is None or (mode != "c" and "dev.asarray" in refusal)
+    assert kind_of(unigpu_device, mapped) is None
+    np.testing.assert_array_equal(out.to_numpy(), data)
+
+
 @needs_managed
 def test_numpy_allocates_managed_memory_that_outlives_the_block(unigpu_device):
     module_of(unigpu_device, "work.cu")
