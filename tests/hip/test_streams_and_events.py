@@ -6,7 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from unigpu._runtime.queue.stream import create_stream
 from unigpu.testing.conformance.support import Latch, run_python
+
+QUEUE_PACKETS = 16384
 
 # HIP takes a stream whose status word is 1 to be capturing, and a query then sets the word to 2.
 # So blocks of the sizes that a stream may have are filled with ones as soon as it is destroyed.
@@ -119,6 +122,14 @@ def test_polling_leaves_no_last_error(amd, hip):
         for poll in (lambda: event.is_done, lambda: stream.is_done, stream._timeline.wait_briefly):
             assert not poll()
             assert hip.hipGetLastError() == (0,)
+
+
+def test_polling_the_default_stream_behind_a_task_does_not_fill_its_queue(amd):
+    stream = create_stream(amd._context, blocking=True)
+    with Latch(stream):
+        assert not any(amd.default_stream.is_done for _ in range(2 * QUEUE_PACKETS))
+    amd.default_stream.synchronize()
+    assert amd.default_stream.is_done
 
 
 def test_the_legacy_handle_is_the_default_stream(amd):

@@ -102,6 +102,8 @@ class HipDriver(VendorDriver):
         super().__init__(api, index, index, capabilities)
         self._spares_by_sort: dict[tuple[int, int], SpareStreams] = {}
         self._spares_by_stream: dict[int, SpareStreams] = {}
+        self._default_stream_mark = self.create_event(timing=True)
+        self._default_stream_was_busy = False
 
     def pointer_info(self, address: int) -> PointerInfo | None:
         # ROCm versions differ over whether ordinary memory is an error or a type of its own.
@@ -128,6 +130,21 @@ class HipDriver(VendorDriver):
 
     def destroy_stream(self, stream: int) -> None:
         self._spares_by_stream[stream].add(stream)
+
+    def stream_done(self, stream: int) -> bool:
+        """Each query of the default stream queues a wait for the blocking streams that are busy.
+
+        Polling would fill its queue and then block, so an event stands in until that work is done.
+        """
+        if stream != self._default_stream:
+            return super().stream_done(stream)
+        if self._default_stream_was_busy and not self.event_done(self._default_stream_mark):
+            return False
+        is_done = super().stream_done(stream)
+        if not is_done:
+            self.record_event(self._default_stream_mark, stream)
+        self._default_stream_was_busy = not is_done
+        return is_done
 
     def stream_wait_event(self, stream: int, event: int) -> None:
         # HIP refuses while the event's stream is being captured, even if the event is older.
