@@ -132,6 +132,7 @@ class Array(ArrayBase):
     def astype(self, dtype: DTypeLike, *, stream: Stream | None = None) -> Array:
         """As `copy`, with the values that NumPy's `astype` gives. Does not block.
 
+        The first use of a pair of dtypes or of a layout loads a kernel, which may block.
         Raises `TypeError` unless the dtypes are equal, or both are numbers that kernels know.
         """
         queue, wanted = self._context.resolve(stream), layout.as_dtype(dtype)
@@ -145,13 +146,15 @@ class Array(ArrayBase):
         """Copies `src`, broadcast to this shape, from any layout, kind or device.
 
         Raises `TypeError` for another dtype. Blocks only for host data, and where the copy must
-        go through the host. Overlapping arrays give NumPy's result.
+        go through the host. Overlapping arrays give NumPy's result. The first use of a layout that
+        is not contiguous loads a kernel, which may block too.
         """
         transfers.copy(self, src, self._context.resolve(stream))
 
     def fill(self, value: Any, *, stream: Stream | None = None) -> None:
         """Sets every element to `value`, converted as NumPy's `fill` would. Does not block.
 
+        An array with gaps, or one above 64 MiB, may need a kernel, whose first use may block.
         Raises `ValueError` for a read-only array.
         """
         fills.fill(self, value, self._context.resolve(stream))
