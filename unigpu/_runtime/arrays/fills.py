@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from unigpu._runtime.arrays import detours, views
 from unigpu._runtime.dlpack_numbers import ROCM
-from unigpu._runtime.native.core import ArrayBase, address_of, queue_copy, queue_set
+from unigpu._runtime.native.core import ArrayBase, address_of, memset_unit, queue_copy, queue_set
 from unigpu._runtime.queue.stream import Stream, lease_on
 
 # CUDA queues an upload of this much ordinary memory without waiting for the stream.
@@ -33,10 +34,7 @@ def fill_bytes(destination: ArrayBase, pattern: bytes, stream: Stream) -> None:
     if nbytes == 0:
         return
     if views.is_dense(destination):
-        unit = pattern[:1] if pattern.count(pattern[0]) == len(pattern) else None
-        if unit is None and context.sets_words and (destination._low | nbytes) % 4 == 0:
-            word = (pattern * 2)[:4]
-            unit = word if word * len(pattern) == pattern * 4 else None
+        unit = memset_unit(destination, pattern)
         if (
             destination.kind != "device"
             and detours.fill_would_wait(destination, is_memset=unit is not None)
@@ -56,9 +54,15 @@ def fill_bytes(destination: ArrayBase, pattern: bytes, stream: Stream) -> None:
     context.copy_engine(destination, views.broadcast(element, destination.shape), stream)
 
 
+@lru_cache(maxsize=16)
+def _repeated(pattern: bytes, count: int) -> bytes:
+    """Queued fills keep their seeds, and fresh pages for each would cost more than the fill."""
+    return pattern * count
+
+
 def _fill_by_doubling(destination: ArrayBase, pattern: bytes, stream: Stream) -> None:
     context, nbytes, start = destination._context, destination.nbytes, destination._low
-    seed = pattern * max(1, min(nbytes, _SEED_BYTES) // len(pattern))
+    seed = _repeated(pattern, max(1, min(nbytes, _SEED_BYTES) // len(pattern)))
     # HIP waits for the stream before it reads ordinary memory, and a graph reads at each replay.
     if context.gpu_dlpack_type == ROCM or stream._is_recorded():
         pinned = context.pinned_bytes(seed)

@@ -178,6 +178,19 @@ def same_strides(ArrayBase a not None, ArrayBase b not None):
     return True
 
 
+def memset_unit(ArrayBase array not None, bytes pattern not None):
+    """The byte or the word that `queue_set` can repeat to fill a dense array, or None."""
+    cdef char* data = pattern
+    cdef Py_ssize_t size = len(pattern)
+    if memcmp(data, data + 1, size - 1) == 0:
+        return pattern[:1]
+    if array._context.entries.set_words == 0 or (array._low | <uintptr_t>array.nbytes) % 4 != 0:
+        return None
+    if size == 2:
+        return pattern * 2
+    return pattern[:4] if size % 4 == 0 and memcmp(data, data + 4, size - 4) == 0 else None
+
+
 cdef struct NumpyArrayHead:  # Part of NumPy's stable ABI.
     PyObject head
     char* data

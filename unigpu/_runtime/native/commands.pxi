@@ -147,7 +147,7 @@ def queue_copy(StreamBase stream not None, uintptr_t target, uintptr_t source, s
 
 
 def queue_set(StreamBase stream not None, uintptr_t target, bytes unit not None, size_t nbytes, *leases):
-    """Repeats one byte, or four at an aligned address on a device that `sets_words`."""
+    """Repeats what `memset_unit` gave."""
     cdef uint32_t word
     if len(unit) == 1:
         submit_plain(stream, SET_BYTES, target, unit[0], nbytes, leases)

@@ -115,10 +115,6 @@ cdef class ContextBase:
         self.entries.exchange_capture_mode = given.exchange_capture_mode
 
     @property
-    def sets_words(self):
-        return self.entries.set_words != 0
-
-    @property
     def waits_quickly(self):
         return self.entries.stream_done != 0
 

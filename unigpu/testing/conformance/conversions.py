@@ -9,7 +9,8 @@ def telling_values(given, wanted):
     """Extremes, ties and fractions, less those for which NumPy's result depends on the machine."""
     given, wanted, rng = np.dtype(given), np.dtype(wanted), np.random.default_rng(3)
     if given.kind == "b":
-        return np.array([0, 1, 2, 255], np.uint8).view(bool)
+        # Any byte but 0 is true, except to ml_dtypes, whose bfloat16 has the kind "V".
+        return np.array([0, 1, 2, 255][: 2 if wanted.kind == "V" else 4], np.uint8).view(bool)
     if given.kind in "iu":
         limits = np.iinfo(given)
         drawn = (
