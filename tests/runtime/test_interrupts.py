@@ -11,6 +11,7 @@ import itertools
 import signal
 import sys
 import threading
+import time
 import traceback
 import types
 from collections import Counter
@@ -24,7 +25,7 @@ import unigpu
 from unigpu import _selection
 from unigpu._runtime.memory import pinning, staging
 from unigpu.backend.specs import Spec
-from unigpu.testing.conformance.support import KERNELS, pattern
+from unigpu.testing.conformance.support import KERNELS, Latch, pattern
 
 X = pattern((8, 16), np.uint32)
 SHAPE = {"grid": 1, "block": 32}
@@ -220,6 +221,19 @@ def test_an_interruption_at_any_point_leaves_the_device_sound(device, part, real
             found = settled(device)
             assert found == expected if real_signal else found[0] == expected[0], number
     assert number > 30
+
+
+def test_a_fault_outlives_an_interrupted_wait_for_the_device():
+    device = unigpu.device("cpu")
+    trap, stream = device.compile("__global__ void k() { __trap(); }")["k"], device.create_stream()
+    with Latch(stream):
+        trap(grid=1, block=1, stream=stream)
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            device.synchronize()
+    time.sleep(0.1)  # Time for an abandoned wait to take the fault.
+    with pytest.raises(unigpu.KernelError):
+        stream.synchronize()
 
 
 def always(*_):

@@ -44,12 +44,18 @@ def _in_words(destination: Array, source: Array) -> tuple[Layout, int]:
     return layout.merged("destination").with_source_axis_second(), word
 
 
-def _conversion(to: np.dtype[Any], given: np.dtype[Any]) -> OperatorCode:
+def _check_conversion(to: np.dtype[Any], given: np.dtype[Any]) -> None:
     if not (is_number(to) and is_number(given)):
         raise TypeError(
             f"a device cannot convert {given} to {to}, but only between bools and numbers in the "
             "machine's byte order. Convert what to_numpy() gives."
         )
+    if given.kind == "c" and to.kind not in "cb":
+        message = "casting complex values to real discards the imaginary part"
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=6)
+
+
+def _conversion(to: np.dtype[Any], given: np.dtype[Any]) -> OperatorCode:
     lines = [*includes_for(to, given), "#include <unigpu/reduction/conversion.h>"]
     name = instance("Conversion", stored_type(to), stored_type(given))
     return OperatorCode(name, to, given, "".join(f"{line}\n" for line in lines))
@@ -94,9 +100,8 @@ def snapshot(array: Array, stream: Stream) -> Array:
 
 def copy(destination: Array, source: Array, stream: Stream) -> None:
     """The runtime's `CopyEngine`."""
-    if source.dtype.kind == "c" and destination.dtype.kind not in "cb":
-        message = "casting complex values to real discards the imaginary part"
-        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=5)
+    if destination.dtype != source.dtype:
+        _check_conversion(destination.dtype, source.dtype)
     if destination.nbytes == 0:
         return
     if extents_overlap(destination, source):

@@ -11,6 +11,7 @@ from types import CodeType
 from unigpu._runtime.config import MOST_STREAMS as MOST_STREAMS
 from unigpu._runtime.config import Config as Config
 from unigpu._runtime.device import Device as Device
+from unigpu._runtime.native.core import use_in_this_context
 from unigpu._runtime.native.core import yield_processor as yield_processor
 from unigpu._runtime.queue.stream import Event as Event
 from unigpu._runtime.queue.stream import Stream as Stream
@@ -22,7 +23,8 @@ task_stream: ContextVar[Stream | None] = ContextVar("unigpu_task_stream", defaul
 
 def begin_task(stream: Stream) -> None:
     """Makes it the task's stream and what `stream=None` means, for as long as the context lasts."""
-    task_stream.set(stream.__enter__())
+    task_stream.set(stream)
+    use_in_this_context(stream)
 
 
 def config_of(device: Device) -> Config:

@@ -76,7 +76,7 @@ class Array(ArrayBase):
     def __setitem__(self, key: Any, value: Any) -> None:
         """Queues NumPy's assignment to `self[key]`, which broadcasts and converts.
 
-        Blocks only for host data of more than one element. Raises `ValueError` if read-only.
+        Blocks only for an array or a list of host data. Raises `ValueError` if read-only.
         """
         transfers.assign(self[key], value, self._context.resolve(None))
 
@@ -90,8 +90,9 @@ class Array(ArrayBase):
         """A view of the imaginary parts. For any other dtype, read-only zeros, as in NumPy."""
         if self.dtype.kind == "c":
             return self._part(1)
-        _ = self._lease
-        return self.device.zeros((), self.dtype, kind=self.kind).broadcast_to(self.shape)
+        _, context, size = self._lease, self._context, self.dtype.itemsize
+        zeros = context.once(("zeros", size, self.kind), lambda: context.own_zeros(size, self.kind))
+        return cast(Array, zeros._view(self.shape, (0,) * self.ndim, 0, self.dtype, True))
 
     @property
     def T(self) -> Array:

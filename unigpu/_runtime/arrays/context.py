@@ -20,6 +20,7 @@ from unigpu._runtime.native.core import (
     Lease,
     Resource,
     new_array,
+    queue_set,
     size_class,
     take_pending,
 )
@@ -90,6 +91,17 @@ class ArrayContext(MemoryContext):
         array = self.own_array(len(data), np.uint8, "pinned")
         self.checker.shown_to_host(array._address, len(data))
         ctypes.memmove(array._address, data, len(data))
+        return array
+
+    def setup_stream(self) -> Stream:
+        """For unigpu's own work, which is not to wait for the program's or to be recorded."""
+        return self.once("setup stream", lambda: create_stream(self))
+
+    def own_zeros(self, nbytes: int, kind: MemoryKind) -> ArrayBase:
+        """Bytes that are zero already, so that any stream may use them."""
+        array, stream = self.own_array(nbytes, np.uint8, kind), self.setup_stream()
+        queue_set(stream, array._address, b"\0", nbytes, array._lease)
+        stream._timeline.wait_for_all()
         return array
 
     def index_report(self, stream: Stream) -> ArrayBase:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -46,16 +47,19 @@ def copy(destination: ArrayBase, source: Any, stream: Stream) -> None:
 
 
 def assign(destination: ArrayBase, value: Any, stream: Stream) -> None:
-    """As `copy`, but converts as NumPy's assignment does. One host value needs no wait."""
+    """As `copy`, but converts as NumPy's assignment does. One number or record needs no wait."""
     context, dtype = destination._context, destination.dtype
     views.require_writable(destination)
+    is_record = dtype.names is not None and type(value) is tuple
+    if is_record or isinstance(value, Number | np.generic | str | bytes):
+        fills.fill(destination, value, stream)
+        return
     source = context.interop.as_source(value, stream, dtype, converts=True)
     source = _fitted(source, destination.shape)
-    if isinstance(source, np.ndarray):
-        source = source.astype(dtype, copy=False)
-        if source.size == 1:
-            fills.fill_bytes(destination, source.tobytes(), stream)
-            return
+    if isinstance(source, np.ndarray) and source.dtype != dtype:
+        context.refuse_in_capture("a copy of host data")
+        staging.wait_if_busy(stream)
+        source = source.astype(dtype)
     if source.dtype == dtype:
         copy(destination, source, stream)
         return
@@ -149,6 +153,7 @@ def _copy_between_devices(destination: ArrayBase, source: ArrayBase, stream: Str
     if stream._is_recorded():  # The program orders each replay with the other device's work.
         _copy_reachable(destination, source, stream)
         return
+    other.refuse_in_capture("a copy to another device")
     # The caller can name only one device's stream, so the order on the other is ours to keep.
     theirs, courier = other.resolve(None), context.peer_stream()
     courier.wait(stream)

@@ -28,7 +28,8 @@ def as_bytes(value: ctypes.Structure | ctypes.Union, element: Element, label: st
     for name, offset, leaf in _leaves(type(value), "", 0):
         if leaf is ctypes.py_object:
             raise TypeError(f"{given}, whose field {name} holds a Python object")
-        if getattr(leaf, "__ctype_le__" if np.little_endian else "__ctype_be__", leaf) is not leaf:
+        native = getattr(leaf, "__ctype_le__" if np.little_endian else "__ctype_be__", leaf)
+        if ctypes.sizeof(leaf) > 1 and not issubclass(leaf, native):
             raise TypeError(f"{given}, whose field {name} is not in the machine's byte order")
         if offset % min(ctypes.alignment(leaf), element.alignment):
             raise TypeError(f"{given}, whose field {name} is misaligned at {offset}: drop _pack_")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from contextvars import Context
 from functools import partial
 
 import numpy as np
@@ -12,11 +11,10 @@ from numpy.typing import DTypeLike
 from unigpu._runtime.arrays import fills, layout
 from unigpu._runtime.arrays.array import Array
 from unigpu._runtime.arrays.context import ArrayContext
-from unigpu._runtime.native.core import ArrayBase, new_array
-from unigpu._runtime.queue.stream import Stream, create_stream
+from unigpu._runtime.native.core import new_array
 
 LOCK_TABLE_SYMBOL = "unigpu_lock_table"
-LOCK_TABLE_LENGTH = 65536
+LOCK_TABLE_BYTES = 65536 * 4
 _MOST_SLOW_RELEASES = 32
 
 
@@ -34,7 +32,7 @@ class LoadedImage:
         self.handle = self.lease.resource.address
         self._lock = threading.Lock()
         self._shared_bytes: dict[int, int] = {}
-        Context().run(self._connect_lock_table)  # Outside any capture, since it must run now.
+        self._connect_lock_table()
 
     def allow_shared_bytes(self, function: int, nbytes: int) -> int:
         """Returns the allowance, which never falls: two `Kernel`s can stand for one function."""
@@ -62,17 +60,8 @@ class LoadedImage:
             pointer = self.variable(LOCK_TABLE_SYMBOL, np.uint64)
         except KeyError:
             return
-        # Not on the default stream, which would make loading wait for the program's work.
-        context = self.context
-        stream = context.once("setup stream", partial(create_stream, context))
-        table = context.once("lock table", partial(_make_lock_table, context, stream))
-        pointer.fill(table.ptr, stream=stream)
-        stream.synchronize()
-
-
-def _make_lock_table(context: ArrayContext, stream: Stream) -> ArrayBase:
-    """The locks that non-exclusive reductions of large elements share, across all modules."""
-    table = context.own_array(LOCK_TABLE_LENGTH, np.uint32, "device")
-    fills.fill(table, 0, stream)
-    stream.synchronize()
-    return table
+        # Non-exclusive reductions of large elements share these locks, across all modules.
+        context, stream = self.context, self.context.setup_stream()
+        table = context.once("lock table", partial(context.own_zeros, LOCK_TABLE_BYTES, "device"))
+        fills.fill(pointer, table.ptr, stream)
+        stream._timeline.wait_for_all()

@@ -179,9 +179,11 @@ cdef class Recording:
     cdef readonly dict leases
     # Where its scatters report a bad index.
     cdef readonly set index_reports
+    # The turns of the graphs that were launched into it.
+    cdef readonly set turns
 
     def __cinit__(self):
-        self.commands, self.leases, self.index_reports = [], {}, set()
+        self.commands, self.leases, self.index_reports, self.turns = [], {}, set(), set()
 
     def __len__(self):
         return len(self.commands)

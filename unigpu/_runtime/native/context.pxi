@@ -119,6 +119,10 @@ cdef class ContextBase:
         return self.entries.stream_done != 0
 
     @property
+    def synchronizes_natively(self):
+        return self.entries.synchronize != 0
+
+    @property
     def inherited(self):
         """Whether it was opened before a fork, in the parent."""
         return self.fork_depth != fork_depth

@@ -109,6 +109,8 @@ cdef class DeviceWaiter:
                     if (entries.synchronize == 0 or not spin(start_ns)) and sem_wait(&self.requests) == 0:
                         break
                 number = atomic_load(&self.requested)
+                if number == atomic_load(&self.served):
+                    continue  # The last call served this request too.
                 if entries.synchronize == 0:
                     with gil:
                         self.call_driver()

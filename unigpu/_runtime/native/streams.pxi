@@ -1,8 +1,18 @@
 # Which stream a `stream=` argument means: `with stream:`, captures and tasks.
 
-# The streams of this thread's open blocks, innermost last. None if there are none.
+# The open blocks, innermost last. None if there are none.
 cdef object scopes = ContextVar("unigpu_scopes", default=None)
 cdef bint any_scope_was_opened = False
+
+
+@cython.final
+cdef class Scope:
+    """One block. asyncio copies the list to new tasks and threads, which it is not to outlast."""
+
+    # None once the block has ended.
+    cdef StreamBase stream
+    # Zero if it counts on any thread.
+    cdef long thread
 
 
 cdef class StreamBase(OnDevice):
@@ -31,7 +41,7 @@ cdef class StreamBase(OnDevice):
         """Makes this the stream that `stream=None` means on its device, for this thread."""
         cdef uintptr_t cupy_stream
         resolve(self._context, self, &cupy_stream)
-        push_scope(self)
+        push_scope(self, PyThread_get_thread_ident())
         return self
 
     def __exit__(self, *exception):
@@ -39,34 +49,48 @@ cdef class StreamBase(OnDevice):
         pop_scope(self)
 
 
-cdef int push_scope(StreamBase stream) except -1:
+def use_in_this_context(StreamBase stream not None):
+    """As a block that never ends, and that each copy of the `contextvars` context inherits."""
+    push_scope(stream, 0)
+
+
+cdef int push_scope(StreamBase stream, long thread) except -1:
     global any_scope_was_opened
+    cdef Scope scope = Scope.__new__(Scope)
+    scope.stream, scope.thread = stream, thread
     any_scope_was_opened = True
-    scopes.set((get_value(scopes) or ()) + (stream,))
+    scopes.set((get_value(scopes) or ()) + (scope,))
     return 0
 
 
 cdef int pop_scope(StreamBase stream) except -1:
     """Generators can leave their blocks in any order, so it need not be the innermost."""
-    cdef tuple streams = get_value(scopes) or ()
-    cdef Py_ssize_t index
-    for index in range(len(streams) - 1, -1, -1):
-        if streams[index] is stream:
-            scopes.set(streams[:index] + streams[index + 1 :] or None)
+    cdef tuple blocks = get_value(scopes) or ()
+    cdef Scope scope
+    for scope in reversed(blocks):
+        if scope.stream is stream and scope.thread != 0:
+            scope.stream = None
             break
+    scopes.set(tuple([scope for scope in blocks if scope.stream is not None]) or None)
     return 0
 
 
 cdef inline StreamBase innermost_scope(ContextBase context):
-    cdef StreamBase stream
-    cdef Py_ssize_t index
-    streams = get_value(scopes) if any_scope_was_opened else None
-    if streams is not None:
-        for index in range(len(<tuple>streams) - 1, -1, -1):
-            stream = <StreamBase>(<tuple>streams)[index]
-            # An asyncio task that began during a capture still lists it after its end.
-            if stream._context is context and (stream._recording is None or stream._lease is not None):
-                return stream
+    return search_scopes(context) if any_scope_was_opened else None
+
+
+cdef StreamBase search_scopes(ContextBase context):
+    cdef tuple blocks = get_value(scopes)
+    cdef Scope scope
+    if blocks is not None:
+        for scope in reversed(blocks):
+            if (
+                scope.stream is not None and scope.stream._context is context
+                and scope.thread in (0, PyThread_get_thread_ident())
+                # A capture that ended in another context is still listed in this one.
+                and (scope.stream._recording is None or scope.stream._lease is not None)
+            ):
+                return scope.stream
     return None
 
 
@@ -112,7 +136,7 @@ cdef class Capture:
         result, self.result = self.result, None
         if result is None:
             raise RuntimeError("a capture can be entered only once: call dev.capture() again")
-        push_scope(self.recorder)
+        push_scope(self.recorder, PyThread_get_thread_ident())
         return result
 
     def __exit__(self, kind, *details):

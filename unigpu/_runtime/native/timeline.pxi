@@ -68,6 +68,13 @@ cdef class PendingErrorsBase:
                 return True
         return False
 
+    cdef int forget_reports(self, uint64_t completed) except -1:
+        """Those that this stream can no longer set, and that a replay on another stream may."""
+        for report, ticket in list(self.index_reports.items()):
+            if ticket <= completed and (<int64_t*>(<ArrayBase?>report)._address)[0] == 0:
+                self.index_reports.pop(report, None)
+        return 0
+
 
 cdef class TimelineBase:
     cdef readonly ContextBase context
@@ -116,6 +123,8 @@ cdef class TimelineBase:
                     self.last_done = marker
             while self.markers and (<Marker>self.markers[0]).ticket <= ticket:
                 self.markers.popleft()
+            if self.errors.index_reports:
+                self.errors.forget_reports(self.completed)
             if observed or not (self.is_strict or self.errors.exist()):
                 self.observed = max(self.observed, ticket)
             if self.observed >= self.completed:

@@ -106,6 +106,10 @@ class QueueContext(Context):
         tickets = [(timeline, timeline.issued) for timeline in list(self.timelines)]
         errors: list[Exception] = []
         try:
+            if not self.synchronizes_natively:
+                # `Driver.synchronize` takes a fault with it, even after Ctrl-C has ended our wait.
+                for timeline, _ in tickets:
+                    timeline.drain(math.inf)
             self.wait_until_idle()
         except KernelError as error:
             errors.append(error)

@@ -23,11 +23,11 @@ from unigpu.backend.errors import ClosedError
 class _Contents(NamedTuple):
     recording: Recording
     index_reports: tuple[ArrayBase, ...]
-    own: Lease
-    """Stamped by each replay. If there is a driver's graph, its address is that one's handle."""
-    has_driver_graph: bool
+    driver_graph: Lease | None
+    turns: tuple[Lease, ...]
+    """One for this graph and for each that it includes. A replay follows their last use."""
     leases: tuple[Lease, ...]
-    """`own`, and all that the commands use."""
+    """All of the above, and all that the commands use."""
 
 
 class Graph:
@@ -78,19 +78,22 @@ class Graph:
 
     def _replay(self, contents: _Contents, stream: Stream) -> None:
         _open, timeline = stream._claim(), stream._timeline
-        if not contents.own.resource.is_used_only_on(timeline):  # Replays share their scratch.
-            self._context.order_after_uses(contents.own.resource, timeline.handle)
+        for turn in contents.turns:  # Replays share their scratch memory.
+            if not turn.resource.is_used_only_on(timeline):
+                self._context.order_after_uses(turn.resource, timeline.handle)
         for report in contents.index_reports:
-            last_ticket = timeline.issued + len(contents.recording) + 1
-            timeline.errors.watch(report, last_ticket, timeline.completed)
-        if contents.has_driver_graph:
-            queue_graph(stream, contents.own.resource.address, contents.leases)
-        else:
+            timeline.errors.watch(report, timeline.issued + len(contents.recording) + 1)
+        if contents.driver_graph is None:
             contents.recording.replay(stream, contents.leases)
+        else:
+            queue_graph(stream, contents.driver_graph.resource.address, contents.leases)
+        for report in contents.index_reports:
+            timeline.errors.watch(report, timeline.issued)
 
     def _add_to_capture(self, contents: _Contents, stream: Stream) -> None:
         if stream._recording is not None:
             stream._recording.index_reports.update(contents.index_reports)
+            stream._recording.turns.update(contents.turns)
         else:
             for report in contents.index_reports:
                 self._context.default_stream._timeline.errors.watch(report)
@@ -102,16 +105,15 @@ class Graph:
         if recording is None or not is_wanted:
             return
         self._context.check_process()
-        driver = self._context.driver
-        own, has_driver_graph = Lease(Resource(self._context)), False
+        driver, graph = self._context.driver, None
+        turns = (Lease(Resource(self._context)), *recording.turns)
+        leases = (*turns, *recording.leases.values())
         if len(recording) and isinstance(driver, Graphs):
-            own = self._context.ledger.make("graph", driver.create_graph, driver.destroy_graph)
-            recording.add_to(driver, own.resource.address)
-            driver.finish_graph(own.resource.address)
-            has_driver_graph = True
-        reports = tuple(recording.index_reports)
-        leases = (own, *recording.leases.values())
-        self._contents = _Contents(recording, reports, own, has_driver_graph, leases)
+            graph = self._context.ledger.make("graph", driver.create_graph, driver.destroy_graph)
+            recording.add_to(driver, graph.resource.address)
+            driver.finish_graph(graph.resource.address)
+            leases += (graph,)
+        self._contents = _Contents(recording, tuple(recording.index_reports), graph, turns, leases)
 
 
 def capture(context: QueueContext) -> AbstractContextManager[Graph]:

@@ -24,13 +24,10 @@ class PendingErrors(PendingErrorsBase):
         if self.fault is None:
             self.fault = error.with_traceback(None)  # Its frames would keep arrays alive.
 
-    def watch(self, report: ArrayBase, until: float = math.inf, completed: int = 0) -> None:
-        """Also forgets the reports that no work after the ticket `completed` can set."""
-        if report not in self.index_reports:
-            for other, ticket in list(self.index_reports.items()):
-                if ticket <= completed and not _fields(other)[0]:
-                    self.index_reports.pop(other, None)
-        self.index_reports[report] = max(until, self.index_reports.get(report, 0))
+    def watch(self, report: ArrayBase, until: float = math.inf) -> None:
+        """One that is watched for good stays so."""
+        if self.index_reports.get(report) != math.inf:
+            self.index_reports[report] = until
 
     def take(self) -> Exception | None:
         """The next error, which is then forgotten."""

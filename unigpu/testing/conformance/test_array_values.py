@@ -31,7 +31,7 @@ def test_astype_warns_of_a_lost_imaginary_part_and_refuses_what_is_no_number(uni
         assert array.astype(np.float32).item() == 1
     for dtype in (RECORD, ">f4", "S8", "M8[s]", ("f4", 2)):
         with pytest.raises(TypeError, match=r"convert|sub-array"):
-            array.real.astype(dtype)
+            array.real[:0].astype(dtype)
 
 
 @pytest.mark.parametrize("kind", ["device", "pinned"])
@@ -92,6 +92,8 @@ def test_a_refused_assignment_changes_nothing(unigpu_device):
     for key, value, error in refused:
         with pytest.raises(error):
             array[key] = value
+    with pytest.raises(ValueError, match="NaN"):
+        array.view(np.int8)[0] = np.float64("nan")
     with pytest.raises(ValueError, match="read-only"):
         array.broadcast_to((2, 4, 6))[0] = 1
     np.testing.assert_array_equal(array.to_numpy(), host)
@@ -109,6 +111,27 @@ def test_real_and_imag(unigpu_device, dtype):
     if host.dtype.kind != "c":
         with pytest.raises(ValueError, match="read-only"):
             array.imag.fill(1)
+
+
+def test_the_zeros_of_imag_need_no_stream(unigpu_device):
+    module_of(unigpu_device, "latch.cu")
+    array, stream = unigpu_device.empty(3, "V24"), unigpu_device.create_stream()
+    with Latch(unigpu_device.default_stream):
+        with unigpu_device.capture():
+            zeros = array.imag
+        assert zeros.to_numpy(stream=stream).tobytes() == bytes(72)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float64])
+def test_assignment_reads_host_data_after_queued_work(unigpu_device, dtype):
+    module_of(unigpu_device, "latch.cu")
+    pinned, array = unigpu_device.zeros(1, np.int32, kind="pinned"), unigpu_device.empty(3, dtype)
+    view = np.asarray(pinned)
+    with Latch(unigpu_device.default_stream) as latch:
+        pinned.fill(5)
+        latch.open_soon()
+        array[:] = view
+    assert array.to_numpy().tolist() == [5] * 3
 
 
 def test_item_waits_and_gives_a_python_value(unigpu_device):

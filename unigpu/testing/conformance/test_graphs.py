@@ -1,5 +1,6 @@
 """Graphs: work that is recorded once and replayed."""
 
+import contextvars
 import gc
 import threading
 import weakref
@@ -146,6 +147,23 @@ def test_each_replay_reports_a_bad_index_on_its_own_stream(unigpu_device, nested
     assert bins.to_numpy().tolist() == [0, 3, 1, 0]
 
 
+def test_a_stream_that_has_finished_its_replay_is_not_blamed_for_a_later_one(unigpu_device):
+    first, second = unigpu_device.create_stream(), unigpu_device.create_stream()
+    bins, index = unigpu_device.zeros(4, np.int32), unigpu_device.asarray([1], np.int32)
+    with unigpu_device.capture() as graph:
+        unigpu.reduction("sum", np.int32).scatter(bins, index, 1)
+    unigpu_device.synchronize()
+    graph.launch(first)
+    first.synchronize()
+    index.fill(9, stream=second)
+    graph.launch(second)
+    with Latch(second) as latch:
+        latch.wait_until_reached()
+        first.synchronize()
+    with pytest.raises(IndexError, match="index 9"):
+        second.synchronize()
+
+
 def test_a_graph_keeps_what_it_uses_until_it_is_closed(unigpu_device, mix, hosts):
     y = unigpu_device.asarray(hosts[1])
     before = used_bytes(unigpu_device)
@@ -185,20 +203,24 @@ def test_a_graph_keeps_its_modules_and_what_was_retained(unigpu_device):
     assert watch() is None
 
 
-def test_a_replay_is_queued_on_its_stream_and_after_the_one_before(unigpu_device, mix, hosts):
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_replay_is_queued_after_the_one_before(unigpu_device, mix, hosts, nested):
     x, y = map(unigpu_device.asarray, hosts)
     first, second = unigpu_device.create_stream(), unigpu_device.create_stream()
     with unigpu_device.capture() as graph:
         mix(y, x, N, **SHAPE)
-    graph.launch(first)
-    first.synchronize()
+    with unigpu_device.capture() as outer:
+        graph.launch()
+    for each in (graph, outer):
+        each.launch(first)
+        first.synchronize()
     with Latch(first):
         graph.launch(first)
         with second:
-            graph.launch()
+            (outer if nested else graph).launch()
         assert not second.is_done
         assert unigpu_device.default_stream.is_done
-    np.testing.assert_array_equal(y.to_numpy(), 27 * hosts[1] + 13 * hosts[0])
+    np.testing.assert_array_equal(y.to_numpy(), 81 * hosts[1] + 40 * hosts[0])
 
 
 def test_a_graph_can_be_recorded_in_another_and_may_be_empty(unigpu_device, mix, hosts):
@@ -226,7 +248,8 @@ def test_only_this_threads_work_is_recorded(unigpu_device, mix, hosts):
 
     with ThreadPoolExecutor(1) as pool, unigpu_device.capture() as graph:
         x.fill(0)
-        np.testing.assert_array_equal(pool.submit(elsewhere).result(), 3 * hosts[1] + hosts[0])
+        seen = pool.submit(contextvars.copy_context().run, elsewhere)  # As asyncio.to_thread does.
+        np.testing.assert_array_equal(seen.result(), 3 * hosts[1] + hosts[0])
     graph.launch()
     assert not x.to_numpy().any()
     np.testing.assert_array_equal(y.to_numpy(), 3 * hosts[1] + hosts[0])
@@ -257,6 +280,7 @@ REFUSED = {
     "event wait": lambda given: given.event.synchronize(),
     "device wait": lambda given: given.y.device.synchronize(),
     "upload": lambda given: given.y.copy_from(np.ones(N, np.uint32)),
+    "assignment": lambda given: given.y.__setitem__(0, given.host[:1]),
     "asarray": lambda given: given.y.device.asarray([1, 2]),
     "numpy view": lambda given: np.asarray(given.pinned),
     "numpy argument": lambda given: given.mix(given.y, given.host, N, **SHAPE),

@@ -14,7 +14,7 @@ def structure(*fields, base=ctypes.Structure, **settings):
     return type("Given", (base,), {**settings, "_fields_": fields})
 
 
-Inner = structure(("flag", ctypes.c_bool), ("taps", ctypes.c_short * 3))
+Inner = structure(("flag", type("Flag", (ctypes.c_uint8,), {})), ("taps", ctypes.c_short * 3))
 FIELDS = ("count", ctypes.c_int), ("size", ctypes.c_double), ("inner", Inner)
 Step = structure(*FIELDS, ("data", ctypes.POINTER(ctypes.c_float)))
 

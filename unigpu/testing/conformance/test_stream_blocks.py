@@ -1,5 +1,6 @@
 """`with stream:`, which changes what `stream=None` means."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -50,3 +51,16 @@ def test_a_block_leaves_a_tasks_stream_alone_and_may_end_out_of_order(unigpu_dev
 
     with unigpu.Executor(unigpu_device, streams=1) as pool:
         assert pool.submit(body).result()
+
+
+def test_an_asyncio_task_does_not_keep_a_block_that_has_ended(unigpu_device):
+    async def later():
+        return unigpu_device.full(1, 5, np.uint8).item()
+
+    async def main():
+        with unigpu_device.create_stream() as stream:
+            task = asyncio.create_task(later())
+        stream.close()
+        return await task
+
+    assert asyncio.run(main()) == 5
