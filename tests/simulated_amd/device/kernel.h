@@ -7,6 +7,9 @@
 
 namespace simulation {
 
+// The device whose queue this thread serves.
+inline thread_local uint64_t running_agent;
+
 struct Kernel {
   std::string name;
   // Takes the packet's arguments. Runs one lane, or all of a built-in kernel's work.

@@ -49,7 +49,8 @@ void carry_out(const Packet& packet) {
   }
 }
 
-void serve(Queue* queue) {
+void serve(Queue* queue, hsa_agent_t agent) {
+  running_agent = agent.handle;
   for (;;) {
     Packet& slot = queue->packets[queue->read_index % queue->packets.size()];
     queue->bell.wait_until(
@@ -72,7 +73,7 @@ void serve(Queue* queue) {
 
 using namespace simulation;
 
-hsa_status_t hsa_queue_create(hsa_agent_t, uint32_t size, hsa_queue_type32_t type,
+hsa_status_t hsa_queue_create(hsa_agent_t agent, uint32_t size, hsa_queue_type32_t type,
                               void (*)(hsa_status_t, hsa_queue_t*, void*), void*, uint32_t,
                               uint32_t, hsa_queue_t** out) {
   auto* queue = new Queue{};
@@ -83,7 +84,7 @@ hsa_status_t hsa_queue_create(hsa_agent_t, uint32_t size, hsa_queue_type32_t typ
   queue->hsa_queue.base_address = queue->packets.data();
   queue->hsa_queue.doorbell_signal = {reinterpret_cast<uint64_t>(&queue->doorbell)};
   queue->hsa_queue.size = size;
-  std::thread(serve, queue).detach();
+  std::thread(serve, queue, agent).detach();
   return answer(out, &queue->hsa_queue);
 }
 
