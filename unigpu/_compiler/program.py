@@ -24,6 +24,7 @@ _TAKES_VALUE = (
 )
 _READS_FILES = r"-include|--pre-include|--include\b|-imacros|-idirafter|--options-file|-optf|@"
 _SETS_TARGET = r"--?(gpu-architecture|arch|offload-arch|gencode|m(no-)?wavefrontsize)"
+_READ_BY_HEADER = ("NDEBUG", "UNIGPU_DEVICE_MEMORY_ATOMICS")
 _SETS_RELOCATABLE = r"--?(rdc|relocatable-device-code|dc|device-c|fgpu-rdc)\b"
 
 
@@ -99,7 +100,7 @@ def make_program(
         source=whole + "\n\n",  # Two, in case the text ends in a backslash.
         headers=tuple(includes.finish().items()),
         kernels=tuple(dict.fromkeys(map(canonical_name, _items("kernels", kernels, str)))),
-        early_defines="".join(f"{line}\n" for line in macros if line.split()[1] == "NDEBUG"),
+        early_defines="".join(f"{line}\n" for line in macros if line.split()[1] in _READ_BY_HEADER),
         options=tuple(settings.others),
         standard=settings.standard,
         fast_math=settings.fast_math,
