@@ -1,5 +1,6 @@
 #include "device/intrinsics.h"
 
+#include "device/atomics.h"
 #include "device/block.h"
 
 #include <algorithm>
@@ -249,6 +250,8 @@ const std::map<std::string, Intrinsic>& intrinsics() {
       {"sim.enter_call", site(enter_call)},
       {"sim.leave_call", plain([] { --block().lane->call_depth; })},
       {"sim.shared_memory", plain([] { return block().shared_memory(); })},
+      {"sim.check_atomic", plain(check_atomic)},
+      {"sim.short_cycle_counter", plain([]() -> uint64_t { return now_ns() % (1 << 20); })},
 
       {"llvm.amdgcn.workitem.id.x", plain(thread_id<0>)},
       {"llvm.amdgcn.workitem.id.y", plain(thread_id<1>)},

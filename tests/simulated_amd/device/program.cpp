@@ -83,9 +83,13 @@ Program::Program(std::string_view bitcode) {
   module->setTargetTriple(jit_->getTargetTriple().str());
   module->setDataLayout(jit_->getDataLayout());
   check(jit_->addIRModule({std::move(module), std::move(context)}));
+  variables_ = static_cast<const Variable*>(address(variable_table_name));
+  for (const Variable* each = variables_; each->start; ++each) add_variable(*each);
 }
 
-Program::~Program() = default;
+Program::~Program() {
+  for (const Variable* each = variables_; each->start; ++each) remove_variable(*each);
+}
 
 Kernel Program::kernel(const std::string& name) {
   void* const entry = address(entry_name(name));

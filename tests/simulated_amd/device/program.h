@@ -1,6 +1,7 @@
 // The bitcode of one code object, compiled for the host and loaded.
 #pragma once
 
+#include "device/atomics.h"
 #include "device/kernel.h"
 
 #include <map>
@@ -25,6 +26,7 @@ class Program {
  private:
   std::unique_ptr<llvm::orc::LLJIT> jit_;
   std::map<std::string, Kernel> kernels_;
+  const Variable* variables_;
 };
 
 }  // namespace simulation

@@ -1,6 +1,7 @@
 // Address spaces are left in place: LLVM's x86 back end treats all of AMD's as ordinary memory.
 #include "device/translate.h"
 
+#include "device/atomics.h"
 #include "device/intrinsics.h"
 
 #include <llvm/IR/DebugInfo.h>
@@ -16,7 +17,7 @@ using namespace llvm;
 
 namespace {
 
-constexpr unsigned shared_address_space = 3;
+constexpr unsigned global_address_space = 1, shared_address_space = 3;
 
 [[noreturn]] void refuse(const Twine& what, const Instruction& place) {
   throw std::runtime_error(
@@ -46,6 +47,21 @@ void drop_bookkeeping(Module& module) {
     // The host may write to any variable that it can name.
     if (auto* variable = dyn_cast<GlobalVariable>(&object)) variable->setConstant(false);
   }
+}
+
+void add_variable_table(Module& module) {
+  IRBuilder<> builder(module.getContext());
+  auto* row = StructType::get(builder.getPtrTy(global_address_space), builder.getInt64Ty());
+  std::vector<Constant*> rows;
+  for (GlobalVariable& variable : module.globals()) {
+    if (variable.getAddressSpace() != global_address_space || variable.isDeclaration()) continue;
+    const uint64_t nbytes = module.getDataLayout().getTypeAllocSize(variable.getValueType());
+    if (nbytes) rows.push_back(ConstantStruct::get(row, &variable, builder.getInt64(nbytes)));
+  }
+  rows.push_back(Constant::getNullValue(row));
+  Constant* table = ConstantArray::get(ArrayType::get(row, rows.size()), rows);
+  new GlobalVariable(module, table->getType(), true, GlobalValue::ExternalLinkage, table,
+                     variable_table_name);
 }
 
 // threadIdx and its like are declared but have no storage. Their addresses are never read through.
@@ -115,10 +131,12 @@ Value* ballot(IRBuilder<>& builder, Value* predicate, Type* mask_type) {
   return convert(builder, votes, mask_type);
 }
 
-// AMD's headers use empty assembly statements to hide a value from the optimiser.
+// AMD's headers use empty assembly statements to hide a value from the optimiser. A wait for memory
+// is as good as empty, since the host has finished every access.
 void translate_assembly(CallInst& call) {
   const StringRef text = cast<InlineAsm>(call.getCalledOperand())->getAsmString();
-  const bool is_empty = text.trim().empty() || text.trim().starts_with(";");
+  const bool is_wait = text == "s_waitcnt vmcnt(0)" || text == "s_wait_storecnt 0";
+  const bool is_empty = is_wait || text.trim().empty() || text.trim().starts_with(";");
   const bool is_identity =
       call.arg_size() == 1 && call.getArgOperand(0)->getType() == call.getType();
   if (!is_empty || !(is_identity || call.getType()->isVoidTy())) {
@@ -161,6 +179,10 @@ Value* translate_intrinsic(CallInst& call, std::string name) {
     return builder.createIsFPClass(argument(0), cast<ConstantInt>(argument(1))->getZExtValue());
   }
 
+  const StringRef chip = call.getFunction()->getFnAttribute("target-cpu").getValueAsString();
+  if (name == "llvm.readcyclecounter" && chip.starts_with("gfx11")) {
+    name = "sim.short_cycle_counter";
+  }
   if (name.starts_with("llvm.amdgcn.") && name.ends_with(".f16")) {
     name.replace(name.size() - 2, 2, "32");
   }
@@ -277,6 +299,8 @@ CallInst* call_host(IRBuilder<>& builder, const std::string& intrinsic, Type* re
 
 std::map<std::string, Kernel> translate(Module& module) {
   drop_bookkeeping(module);
+  add_atomic_checks(module);
+  add_variable_table(module);
   define_weak_variables(module);
   const uint64_t dynamic_shared_offset = place_shared_variables(module);
   std::vector<Function*> functions;
@@ -285,11 +309,11 @@ std::map<std::string, Kernel> translate(Module& module) {
   }
   std::map<std::string, Kernel> kernels;
   for (Function* function : functions) {
-    function->removeFnAttr("target-cpu");
-    function->removeFnAttr("target-features");
     for (Instruction& instruction : make_early_inc_range(instructions(*function))) {
       translate_instruction(instruction);
     }
+    function->removeFnAttr("target-cpu");
+    function->removeFnAttr("target-features");
     place_sites(*function);
     if (function->getCallingConv() == CallingConv::AMDGPU_KERNEL) {
       const std::string name = function->getName().str();

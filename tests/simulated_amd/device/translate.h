@@ -16,6 +16,9 @@ std::map<std::string, Kernel> translate(llvm::Module& module);
 
 inline std::string entry_name(const std::string& kernel) { return "entry of " + kernel; }
 
+// An array with a `Variable` for each that the module has in device memory, and then a null one.
+constexpr char variable_table_name[] = "table of variables";
+
 // The symbol under which translated code finds one of `intrinsics()`.
 inline std::string host_name(const std::string& intrinsic) { return "host's " + intrinsic; }
 

@@ -1,4 +1,6 @@
 // Memory pools. Every allocation is host memory with an inaccessible page on each side.
+#include "device/atomics.h"
+#include "device/kernel.h"
 #include "device/support.h"
 #include "hsa/common.h"
 
@@ -44,13 +46,24 @@ struct Range {
 static_assert(sizeof(Range) == sizeof(hsa_amd_ipc_memory_t));
 
 struct Allocation : Range {
-  bool is_imported;
+  bool is_imported, is_fine_grained;
 };
 
 std::mutex mutex;
-auto& allocations = immortal<std::map<char*, Allocation>>();
+auto& allocations = immortal<std::map<char*, Allocation, std::less<>>>();
+auto& variables = immortal<std::map<const char*, Variable>>();
 size_t used_bytes[host_agent + device_count + 1];
 uint64_t next_offset;
+
+// The entry of `allocations` or of `variables` that holds the address, or null.
+template <class Map>
+const typename Map::value_type* holder(const Map& ranges, const void* address) {
+  const char* const wanted = static_cast<const char*>(address);
+  const auto after = ranges.upper_bound(wanted);
+  if (after == ranges.begin()) return nullptr;
+  const auto& entry = *std::prev(after);
+  return wanted < entry.first + entry.second.nbytes ? &entry : nullptr;
+}
 
 int device_memory_file() {
   static const int file = [] {
@@ -102,6 +115,27 @@ hsa_status_t unmap(void* address) {
 uint64_t free_bytes(hsa_agent_t agent) {
   std::lock_guard lock(mutex);
   return capacity_bytes(agent.handle) - used_bytes[agent.handle];
+}
+
+// Managed memory and what the program has pinned come from no pool.
+Place place_of(const void* address) {
+  std::lock_guard lock(mutex);
+  const auto* entry = holder(allocations, address);
+  if (!entry) return holder(variables, address) ? Place::own : Place::host;
+  const Allocation& allocation = entry->second;
+  if (allocation.agent == host_agent) return Place::host;
+  if (allocation.agent != running_agent) return Place::peer;
+  return allocation.is_fine_grained ? Place::own_fine_grained : Place::own;
+}
+
+void add_variable(const Variable& variable) {
+  std::lock_guard lock(mutex);
+  variables[variable.start] = variable;
+}
+
+void remove_variable(const Variable& variable) {
+  std::lock_guard lock(mutex);
+  variables.erase(variable.start);
 }
 
 }  // namespace simulation
@@ -178,7 +212,8 @@ hsa_status_t hsa_amd_memory_pool_allocate(hsa_amd_memory_pool_t pool, size_t nby
   const int file = agent == host_agent ? -1 : device_memory_file();
   char* address = map_between_guards(nbytes, file, next_offset);
   if (!address) return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
-  allocations[address] = {{getpid(), file, next_offset, nbytes, agent}, false};
+  const bool is_fine_grained = pool_of(pool).kind != PoolKind::coarse_grained;
+  allocations[address] = {{getpid(), file, next_offset, nbytes, agent}, false, is_fine_grained};
   used_bytes[agent] += nbytes;
   next_offset += nbytes;
   return answer(out, address);
@@ -193,13 +228,10 @@ hsa_status_t hsa_amd_memory_lock_to_pool(void* address, size_t, hsa_agent_t*, in
 
 hsa_status_t hsa_amd_pointer_info(const void* address, hsa_amd_pointer_info_t* info,
                                   void* (*)(size_t), uint32_t*, hsa_agent_t**) {
-  char* const wanted = static_cast<char*>(const_cast<void*>(address));
   info->type = HSA_EXT_POINTER_TYPE_UNKNOWN;
   std::lock_guard lock(mutex);
-  const auto after = allocations.upper_bound(wanted);
-  if (after == allocations.begin()) return success;
-  const auto& [start, allocation] = *std::prev(after);
-  if (wanted < start + allocation.nbytes) {
+  if (const auto* entry = holder(allocations, address)) {
+    const auto& [start, allocation] = *entry;
     info->type = allocation.is_imported ? HSA_EXT_POINTER_TYPE_IPC : HSA_EXT_POINTER_TYPE_HSA;
     info->agentBaseAddress = info->hostBaseAddress = start;
     info->sizeInBytes = allocation.nbytes;
@@ -228,7 +260,7 @@ hsa_status_t hsa_amd_ipc_memory_attach(const hsa_amd_ipc_memory_t* handle, size_
   close(file);
   if (!address) return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
   std::lock_guard lock(mutex);
-  allocations[address] = {range, true};
+  allocations[address] = {range, true, false};
   return answer(out, address);
 }
 
