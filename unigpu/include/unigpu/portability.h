@@ -39,6 +39,7 @@
 #include <unigpu/detail/platform_nvidia.h>
 #elif defined(UNIGPU_HIP)
 #include <unigpu/detail/platform_amd.h>
+#include <unigpu/detail/atomics_amd.h>
 #else
 #include <unigpu/detail/platform_cpu.h>
 #endif

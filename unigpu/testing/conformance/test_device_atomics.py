@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from unigpu.testing.conformance.memory_kinds import KINDS
 from unigpu.testing.conformance.support import KERNELS, Guarded, pattern
 
 pytestmark = pytest.mark.unigpu_requires("compile")
@@ -19,12 +20,13 @@ def module(unigpu_device):
     return unigpu_device.compile(KERNELS / "atomics.cu", kernels=kernels)
 
 
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("name", NUMBERS)
-def test_arithmetic(unigpu_device, module, name):
+def test_arithmetic(unigpu_device, module, name, kind):
     dtype = np.dtype(NUMBERS[name])
     values = pattern(THREADS, dtype) - dtype.type(50)  # Unsigned ones wrap to the top of the range.
     values *= dtype.type(2**33 + 1 if dtype.itemsize == 8 else 1)
-    cells = Guarded(unigpu_device, np.array([0, 0, 7, 7, 0, 0, 0, 0], dtype))
+    cells = Guarded(unigpu_device, np.array([0, 0, 7, 7, 0, 0, 0, 0], dtype), kind=kind)
     module[f"numbers<{name}>"](cells.array, unigpu_device.asarray(values), **LAUNCH)
     found, total = cells.read(), values.sum(dtype=dtype)
     negated = (-values).sum(dtype=dtype)
@@ -33,21 +35,41 @@ def test_arithmetic(unigpu_device, module, name):
     assert found[7] == total
 
 
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("name", INTEGERS)
-def test_bitwise(unigpu_device, module, name):
+def test_bitwise(unigpu_device, module, name, kind):
     dtype = np.dtype(INTEGERS[name])
     values = pattern(THREADS, dtype) << dtype.type(8 * dtype.itemsize - 9)
-    cells = Guarded(unigpu_device, np.array([-1, 0, 0]).astype(dtype))
+    cells = Guarded(unigpu_device, np.array([-1, 0, 0]).astype(dtype), kind=kind)
     module[f"bitwise<{name}>"](cells.array, unigpu_device.asarray(values), **LAUNCH)
     union = np.bitwise_or.reduce(values)
     assert cells.read().tolist() == [~union, union, np.bitwise_xor.reduce(values)]
 
 
-def test_counters_wrap_and_return_the_old_value(unigpu_device, module):
-    cells, tickets = unigpu_device.zeros(2, np.uint32), unigpu_device.empty((4, 96), np.uint32)
+@pytest.mark.parametrize("kind", KINDS)
+def test_counters_wrap_and_return_the_old_value(unigpu_device, module, kind):
+    cells = unigpu_device.zeros(2, np.uint32, kind=kind)
+    tickets = unigpu_device.empty((4, 96), np.uint32)
     module["counters"](cells, tickets, 9, **LAUNCH)
     assert cells.to_numpy().tolist() == [THREADS % 10, -THREADS % 10]
     assert (np.sort(tickets.to_numpy()) == np.arange(96)).all()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_pointer_may_lead_to_shared_memory_or_not(unigpu_device, module, kind):
+    values = pattern(96, np.uint32)
+    cells = Guarded(unigpu_device, np.zeros((2, 3), np.uint32), kind=kind)
+    module["either_memory"](cells.array, unigpu_device.asarray(values), grid=1, block=96)
+    expected = [[part.max(), np.bitwise_xor.reduce(part), 48] for part in values.reshape(-1, 2).T]
+    assert cells.read().tolist() == expected
+
+
+def test_hips_unsafe_addition_on_device_and_shared_memory(unigpu_device, module):
+    values = pattern(96, np.float32)
+    sums = [unigpu_device.zeros(2, dtype) for dtype in (np.float32, np.float64, np.int32, "f2")]
+    module["add_unsafely"](*sums, unigpu_device.asarray(values), grid=1, block=96)
+    halves = [values[0::2].sum(), values[1::2].sum()]
+    assert [each.to_numpy().tolist() for each in sums] == [halves, halves, halves, [48, 48]]
 
 
 def test_16_bit_updates_leave_their_neighbours(unigpu_device, module):
@@ -67,7 +89,8 @@ def test_nan_ends_a_sum_and_is_skipped_by_min_and_max(unigpu_device, module):
     np.testing.assert_array_equal(cells.to_numpy(), [np.nan, -np.inf, 8])
 
 
-def test_a_thread_may_poll_for_one_of_another_warp(unigpu_device, module):
-    flag, message, received = (unigpu_device.zeros(1, np.int32) for _ in range(3))
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_thread_may_poll_for_one_of_another_warp(unigpu_device, module, kind):
+    flag, message, received = (unigpu_device.zeros(1, np.int32, kind=kind) for _ in range(3))
     module["hand_off"](flag, message, received, grid=1, block=128)
     assert received.to_numpy()[0] == 42

@@ -28,3 +28,9 @@ def test_copies_and_partitions_of_groups(unigpu_device):
         for lane, value in enumerate(tile)
     ]
     assert run(unigpu_device, "partitions") == expected
+
+
+def test_a_spin_on_the_clock_ends(unigpu_device):
+    ticks, elapsed = 1 << 22, unigpu_device.empty(1, np.int64)
+    module_of(unigpu_device, "idioms.cu")["timed_spin"](ticks, elapsed, grid=1, block=1)
+    assert elapsed.to_numpy()[0] >= ticks

@@ -35,6 +35,10 @@ __device__ __forceinline__ T atomic_by_swapping(T* address, T value) {
   do {
     expected = seen;
     Bits next = bit_cast<Bits>(Operation::next(bit_cast<T>(expected), value));
+#if defined(UNIGPU_HIP)
+    // Minima, maxima and bit masks come here too, and most of their updates change nothing.
+    if (next == expected) break;
+#endif
     seen = atomic_compare_exchange<scope>(target, expected, next);
   } while (seen != expected);
   return bit_cast<T>(seen);

@@ -52,6 +52,7 @@ __device__ __attribute__((convergent)) int __ockl_wgred_and_i32(int);
 __device__ __attribute__((convergent)) int __ockl_wgred_or_i32(int);
 __device__ uint64_t __ockl_dm_alloc(uint64_t);
 __device__ void __ockl_dm_dealloc(uint64_t);
+__device__ uint64_t __ockl_steadyctr_u64();
 __device__ int printf(const char*, ...);
 
 // Tables of virtual functions refer to these.
@@ -127,15 +128,28 @@ __device__ __forceinline__ int __syncthreads_or(int vote) {
   return __ockl_wgred_or_i32(vote != 0);
 }
 
+// A fence starts to write the L2 cache back, and must wait for that. LLVM drops its own wait if no
+// other access is under way, and a later store can then be seen before the earlier ones.
+#if defined(__GFX9__)
+#define UNIGPU_AWAIT_WRITE_BACK asm volatile("s_waitcnt vmcnt(0)" ::: "memory")
+#elif defined(__GFX12__)
+#define UNIGPU_AWAIT_WRITE_BACK asm volatile("s_wait_storecnt 0" ::: "memory")
+#else
+#define UNIGPU_AWAIT_WRITE_BACK
+#endif
+
 __device__ __forceinline__ void __threadfence_block() {
   __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "workgroup");
 }
 __device__ __forceinline__ void __threadfence() {
   __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent");
+  UNIGPU_AWAIT_WRITE_BACK;
 }
 __device__ __forceinline__ void __threadfence_system() {
   __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "");
+  UNIGPU_AWAIT_WRITE_BACK;
 }
+#undef UNIGPU_AWAIT_WRITE_BACK
 
 // One step sleeps for about 128 clocks. CUDA allows any time from none to twice the request.
 __device__ __forceinline__ void __nanosleep(unsigned nanoseconds) {
@@ -144,7 +158,15 @@ __device__ __forceinline__ void __nanosleep(unsigned nanoseconds) {
   }
 }
 
-__device__ __forceinline__ long long clock64() { return __builtin_readcyclecounter(); }
+// The cycle counter of gfx11 has 20 bits, so it would wrap more than once in a millisecond.
+__device__ __forceinline__ long long clock64() {
+#if defined(__GFX11__)
+  return __ockl_steadyctr_u64();
+#else
+  return __builtin_readcyclecounter();
+#endif
+}
+
 [[noreturn]] __device__ __forceinline__ void __trap() { __builtin_trap(); }
 
 __device__ __forceinline__ void* memcpy(void* to, const void* from, size_t nbytes) {
@@ -233,53 +255,6 @@ __device__ __forceinline__ void sync_warp(mask_t) {
   __builtin_amdgcn_wave_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
-
-// The compilers of ROCm 7 assume, unless told, that no atomic operation meets pinned, managed or
-// peer memory, and choose instructions that may do nothing there.
-#if __has_extension(clang_atomic_attributes)
-#define UNIGPU_ANY_MEMORY [[clang::atomic(fine_grained_memory, remote_memory)]]
-#else
-#define UNIGPU_ANY_MEMORY
-#endif
-
-constexpr int hip_scope(Scope scope) {
-  return scope == Scope::block    ? __HIP_MEMORY_SCOPE_WORKGROUP
-         : scope == Scope::device ? __HIP_MEMORY_SCOPE_AGENT
-                                  : __HIP_MEMORY_SCOPE_SYSTEM;
-}
-
-template <Scope scope, class T>
-__device__ __forceinline__ T atomic_load(const T* address) {
-  return __hip_atomic_load(address, __ATOMIC_RELAXED, hip_scope(scope));
-}
-template <Scope scope, class T>
-__device__ __forceinline__ void atomic_store(T* address, T value) {
-  __hip_atomic_store(address, value, __ATOMIC_RELAXED, hip_scope(scope));
-}
-
-template <Scope scope, class T>
-__device__ __forceinline__ T atomic_compare_exchange(T* address, T expected, T value) {
-  __hip_atomic_compare_exchange_strong(address, &expected, value, __ATOMIC_RELAXED,
-                                       __ATOMIC_RELAXED, hip_scope(scope));
-  return expected;
-}
-
-#define UNIGPU_NATIVE_ATOMIC(Operation, accepts, builtin)                                     \
-  struct Operation;                                                                           \
-  template <Scope scope, class T>                                                             \
-  __device__ __forceinline__ enable_if_t<accepts<T>::value, T> native_atomic(                 \
-      Operation*, scope_tag<scope>, T* address, T value) {                                    \
-    UNIGPU_ANY_MEMORY { return builtin(address, value, __ATOMIC_RELAXED, hip_scope(scope)); } \
-  }
-UNIGPU_NATIVE_ATOMIC(Add, is_number, __hip_atomic_fetch_add)
-UNIGPU_NATIVE_ATOMIC(Min, is_integer, __hip_atomic_fetch_min)
-UNIGPU_NATIVE_ATOMIC(Max, is_integer, __hip_atomic_fetch_max)
-UNIGPU_NATIVE_ATOMIC(And, is_integer, __hip_atomic_fetch_and)
-UNIGPU_NATIVE_ATOMIC(Or, is_integer, __hip_atomic_fetch_or)
-UNIGPU_NATIVE_ATOMIC(Xor, is_integer, __hip_atomic_fetch_xor)
-UNIGPU_NATIVE_ATOMIC(Exchange, is_number, __hip_atomic_exchange)
-#undef UNIGPU_NATIVE_ATOMIC
-#undef UNIGPU_ANY_MEMORY
 
 }  // namespace detail
 }  // namespace unigpu

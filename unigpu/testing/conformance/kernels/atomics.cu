@@ -1,6 +1,7 @@
 // Each kernel has every thread update the same few cells, one cell for each function.
 #include <cuda_fp16.h>
 #include <cuda_bf16.h>
+#include <hip/hip_runtime.h>
 
 template <class T>
 __device__ void update_number(T* cells, T value) {
@@ -38,6 +39,34 @@ __global__ void counters(unsigned* cells, unsigned* tickets, unsigned limit) {
   atomicInc(cells + 0, limit);
   atomicDec(cells + 1, limit);
   tickets[blockIdx.x * blockDim.x + threadIdx.x] = atomicAdd_block(&in_block, 1u);
+}
+
+// Odd threads update shared memory, through the same calls.
+__global__ void either_memory(unsigned* cells, const unsigned* values) {
+  __shared__ unsigned in_block[3];
+  if (threadIdx.x < 3) in_block[threadIdx.x] = 0;
+  __syncthreads();
+  unsigned* const mine = threadIdx.x % 2 ? in_block : cells;
+  atomicMax(mine + 0, values[threadIdx.x]);
+  atomicXor(mine + 1, values[threadIdx.x]);
+  atomicInc(mine + 2, 1000u);
+  __syncthreads();
+  if (threadIdx.x < 3) cells[3 + threadIdx.x] = in_block[threadIdx.x];
+}
+
+__global__ void add_unsafely(float* singles, double* doubles, int* integers, __half* halves,
+                             const float* values) {
+  __shared__ float in_block;
+  if (threadIdx.x == 0) in_block = 0;
+  __syncthreads();
+  const int odd = threadIdx.x % 2;
+  const float value = values[threadIdx.x];
+  unsafeAtomicAdd(odd ? &in_block : singles, value);
+  unsafeAtomicAdd(doubles + odd, value);
+  unsafeAtomicAdd(integers + odd, int(value));
+  unsafeAtomicAdd(halves + odd, __float2half(1));
+  __syncthreads();
+  if (threadIdx.x == 0) singles[1] = in_block;
 }
 
 __global__ void narrow(__half* halves, unsigned short* shorts, float* out) {

@@ -27,6 +27,16 @@ __global__ void vectors_over_arrays(const int* in, int* out) {
   out[threadIdx.x] = tile[threadIdx.x] + flag;
 }
 
+// A narrow counter would wrap before the time is up, and so never get there.
+__global__ void timed_spin(long long ticks, long long* elapsed) {
+  const long long start = clock64();
+  long long passed;
+  do {
+    passed = clock64() - start;
+  } while (0 <= passed && passed < ticks);
+  *elapsed = passed;
+}
+
 __global__ void partitions(const int* in, int* out) {
   __shared__ int values[64];
   cg::thread_block block = cg::this_thread_block();
