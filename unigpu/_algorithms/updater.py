@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from unigpu._algorithms import elementwise, operands
+from unigpu._algorithms.compiling import is_on_device
 from unigpu._algorithms.copying import snapshot, snapshot_strides
 from unigpu._algorithms.launch_cache import LaunchCache
 from unigpu._algorithms.layout import Layout, divide_up
@@ -56,7 +57,8 @@ class Updater:
     def run(self, lhs: Any, rhs: Any, exclusive: bool, stream: Stream | None) -> None:
         # Arrays that are laid out like an earlier pair have passed all checks but this one.
         try:
-            launch = self._launches[lhs._layout, rhs._layout, exclusive]
+            on_device = exclusive is not True and is_on_device(lhs)
+            launch = self._launches[lhs._layout, rhs._layout, exclusive, on_device]
             apart = not extents_overlap(lhs, rhs)
         except (AttributeError, KeyError, TypeError):
             apart = False
@@ -104,8 +106,9 @@ class Updater:
             return
         if self._must_copy(destination, source):
             given = source = snapshot(source, stream)
+        on_device = exclusive is not True and is_on_device(destination)
         launch = launches.get_or_make(
-            (destination._layout, given._layout, exclusive),
+            (destination._layout, given._layout, exclusive, on_device),
             lambda: self._prepare(destination, source, exclusive),
         )
         launch(stream, destination, source)

@@ -9,7 +9,7 @@ namespace unigpu::detail::reduction {
 enum class Access {
   kExclusive,
   kAtomic,
-  kAtomicOnDevice,  // known not to be in pinned or managed memory
+  kAtomicOnDevice,  // known to be in shared memory or in the device's own
 };
 
 template <class Op, Access A>
@@ -19,8 +19,7 @@ __host__ __device__ constexpr bool has_native_atomic() {
   constexpr bool kAdds = kKind == Kind::kSum || kKind == Kind::kDiff;
   constexpr bool kWord = kInteger<T> && sizeof(T) >= 4;
 #ifdef UNIGPU_HIP
-  // PCIe carries only integer addition and swaps. On host memory the others may do nothing.
-  if (A != Access::kAtomicOnDevice) return kWord && kAdds;
+  if (A != Access::kAtomicOnDevice && !atomics_reach_any_memory) return kWord && kAdds;
 #endif
   return (kWord && kKind != Kind::kOther && kKind != Kind::kProd && kKind != Kind::kDiv) ||
          (kReal<T> && kAdds);
@@ -43,6 +42,14 @@ UNIGPU_DETAIL_INLINE typename Op::Lhs addend(const typename Op::Rhs& rhs) {
   }
 }
 
+// On AMD, `atomicMin` and its like allow for any memory. Here the instruction is known to work.
+#ifdef UNIGPU_HIP
+#define UNIGPU_DETAIL_ATOMIC(Operation, address, value) \
+  device_memory_atomic<Scope::device>(static_cast<detail::Operation*>(nullptr), address, value)
+#else
+#define UNIGPU_DETAIL_ATOMIC(Operation, address, value) atomic##Operation(address, value)
+#endif
+
 // Returns false, having done nothing, if the instruction would not be exact for this value.
 template <class Op>
 UNIGPU_DETAIL_INLINE bool try_native_atomic(char* address, const typename Op::Rhs& rhs) {
@@ -54,25 +61,26 @@ UNIGPU_DETAIL_INLINE bool try_native_atomic(char* address, const typename Op::Rh
     if constexpr (kSame<T, float>) {
       if (!survives_flushing(addend<Op>(rhs))) return false;
     }
-    atomicAdd(&at<Addend>(address), Addend(addend<Op>(rhs)));
+    UNIGPU_DETAIL_ATOMIC(Add, &at<Addend>(address), Addend(addend<Op>(rhs)));
   } else if constexpr (kKind == Kind::kAnd) {
-    atomicAnd(&at<W>(address), W(convert<T>(rhs)));
+    UNIGPU_DETAIL_ATOMIC(And, &at<W>(address), W(convert<T>(rhs)));
   } else if constexpr (kKind == Kind::kOr) {
-    atomicOr(&at<W>(address), W(convert<T>(rhs)));
+    UNIGPU_DETAIL_ATOMIC(Or, &at<W>(address), W(convert<T>(rhs)));
   } else if constexpr (kKind == Kind::kXor) {
-    atomicXor(&at<W>(address), W(convert<T>(rhs)));
+    UNIGPU_DETAIL_ATOMIC(Xor, &at<W>(address), W(convert<T>(rhs)));
   } else {
     using Ordered = conditional_t<(T(-1) > T(0)), W, conditional_t<sizeof(T) == 4, int, long long>>;
     Ordered* const target = &at<Ordered>(address);
     const Ordered value = convert<T>(rhs);
     if constexpr (kKind == Kind::kMin || kKind == Kind::kFmin) {
-      if (value < peek(target)) atomicMin(target, value);
+      if (value < peek(target)) UNIGPU_DETAIL_ATOMIC(Min, target, value);
     } else {
-      if (value > peek(target)) atomicMax(target, value);
+      if (value > peek(target)) UNIGPU_DETAIL_ATOMIC(Max, target, value);
     }
   }
   return true;
 }
+#undef UNIGPU_DETAIL_ATOMIC
 
 #ifdef UNIGPU_DETAIL_WIDE_ATOMICS
 // Four floats in global memory at once, under the same condition.

@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 
 import unigpu
-from unigpu.testing.conformance.reduction_support import TALLY, Operand, scaled, tally, tally_into
+from unigpu.testing.conformance.memory_kinds import KINDS
+from unigpu.testing.conformance.reduction_support import (
+    TALLY,
+    Operand,
+    applied,
+    scaled,
+    tally,
+    tally_into,
+)
 from unigpu.testing.conformance.support import Guarded, pattern
 
 
@@ -88,11 +96,14 @@ def test_misaligned_elements(unigpu_device, layout, exclusive):
     check_sum(unigpu_device, layout, "float32", exclusive=exclusive, offset=1)
 
 
-@pytest.mark.parametrize("kind", ["pinned", "managed"])
-def test_atomic_sum_in_host_memory(unigpu_device, kind):
-    if kind == "managed" and not unigpu_device.supports("managed_memory"):
-        pytest.skip("the device has no managed memory")
-    check_sum(unigpu_device, "shifted", "float32", exclusive=False, kind=kind)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("name", "dtype"), [("sum", "f4"), ("max", "i8"), ("and", "u4")])
+def test_operators_that_have_an_instruction_on_every_memory(unigpu_device, name, dtype, kind):
+    left = Operand(unigpu_device, (1001,), dtype, lambda a: a[1:], kind=kind)
+    right = Operand(unigpu_device, (1000,), dtype, seed=1)
+    unigpu.reduction(name, dtype).apply(left.array, right.array, exclusive=False)
+    left.host[:] = applied(name, left.host, right.host)
+    left.check()
 
 
 def test_more_axes_than_a_kernel_takes(unigpu_device):

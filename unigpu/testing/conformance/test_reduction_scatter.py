@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import unigpu
+from unigpu.testing.conformance.memory_kinds import KINDS
 from unigpu.testing.conformance.reduction_support import (
     TALLY,
     TALLY_UFUNCS,
@@ -27,6 +28,18 @@ def test_built_in_operators(unigpu_device, name, dtype, bins, ordered):
     index = random_index(bins, 9001)
     index = np.sort(index) if ordered else index
     left = Operand(unigpu_device, (2 * bins,), dtype, lambda a: a[::-2])
+    right = Operand(unigpu_device, index.shape, dtype, seed=1)
+    unigpu.reduction(name, dtype).scatter(left.array, unigpu_device.asarray(index), right.array)
+    UFUNCS[name].at(left.host, index, right.host)
+    left.check()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("bins", [37, 5000])
+@pytest.mark.parametrize(("name", "dtype"), [("min", "i4"), ("xor", "u8"), ("sum", "f8")])
+def test_operators_that_have_an_instruction_on_every_memory(unigpu_device, name, dtype, bins, kind):
+    index = random_index(bins, 9001)
+    left = Operand(unigpu_device, (bins,), dtype, kind=kind)
     right = Operand(unigpu_device, index.shape, dtype, seed=1)
     unigpu.reduction(name, dtype).scatter(left.array, unigpu_device.asarray(index), right.array)
     UFUNCS[name].at(left.host, index, right.host)
