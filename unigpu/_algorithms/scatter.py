@@ -152,7 +152,7 @@ def _private(job: _Job) -> _Launches | None:
     )
     fill, merge = compile_kernels(job.device, "scatter.h", job.apply.source, names)
     plan, addresses = job.plan(per_block, copies, blocks), _addresses(5)
-    shared_bytes = divide_up(copies * copy_bytes + 3, 16) * 16
+    shared_bytes = divide_up(copies * copy_bytes, 16) * 16
     merge_grid = (divide_up(bin_count, THREADS), min(32, divide_up(blocks, 16)), 1)
     return _Launches(
         [
