@@ -153,8 +153,8 @@ UNIGPU_DETAIL_INLINE void update_atomically(char* address, Change change) {
       if (misalignment(address, sizeof(T)) == 0) return update_by_swap<T>(address, change);
     }
     const uint64_t element = reinterpret_cast<uint64_t>(address) / sizeof(T);
-    update_under_lock<T, Alignment, false>(address, unigpu_lock_table + element % kLockCount,
-                                           change);
+    unsigned* const locks = global_pointer<unsigned>(reinterpret_cast<uint64_t>(unigpu_lock_table));
+    update_under_lock<T, Alignment, false>(address, locks + element % kLockCount, change);
   }
 }
 

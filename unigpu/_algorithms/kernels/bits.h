@@ -3,9 +3,25 @@
 
 #define UNIGPU_DETAIL_INLINE __device__ __forceinline__
 
+// For a variable in a loop that only some turns load. Clang would carry an unset one over from the
+// turn before, and wait for all loads under way before it overwrites that.
+#ifdef UNIGPU_HIP
+#define UNIGPU_DETAIL_UNSET = {}
+#else
+#define UNIGPU_DETAIL_UNSET
+#endif
+
 namespace unigpu::detail::reduction {
 
 constexpr int kPackBytes = 16;  // the widest access of one GPU thread
+
+// AMD's compiler waits for loads wherever a branch that was not taken might have begun one. So that
+// several are under way at once, the usual case there gets a path of its own with no branches.
+#ifdef UNIGPU_HIP
+constexpr bool kLoadsNeedStraightPath = true;
+#else
+constexpr bool kLoadsNeedStraightPath = false;
+#endif
 
 template <class A, class B>
 constexpr bool kSame = is_one_of<A, B>::value;
@@ -32,14 +48,66 @@ struct alignas(Alignment) Bits {
   Word<kWordBytes> words[Size / kWordBytes];
 };
 
+template <int Size, int Alignment>
+struct Storage {
+  using type = Bits<Size, Alignment>;
+};
+#ifdef UNIGPU_HIP
+// Clang copies a struct by `memcpy`, and then takes it apart as soon as it is loaded or leaves it
+// in scratch memory. A vector stays in one piece, so that its load need not be waited for.
+template <>
+struct Storage<8, 8> {
+  using type = uint32_t __attribute__((ext_vector_type(2)));
+};
+template <>
+struct Storage<16, 16> {
+  using type = uint32_t __attribute__((ext_vector_type(4)));
+};
+#endif
+
 // `Lanes` consecutive elements, at an address that is as aligned as their size, up to `Alignment`.
 template <class T, int Lanes, int Alignment>
-using Stored = Bits<sizeof(T) * Lanes, smaller(lowest_bit(sizeof(T) * Lanes), Alignment)>;
+using Stored =
+    typename Storage<sizeof(T) * Lanes, smaller(lowest_bit(sizeof(T) * Lanes), Alignment)>::type;
 
 template <class T, int Lanes>
 struct Pack {
   T lanes[Lanes];
 };
+
+// AMD's compiler must be told that an address is not in shared memory. Otherwise it uses flat
+// instructions, which can be waited for only all at once.
+template <class T = char>
+UNIGPU_DETAIL_INLINE T* global_pointer(uint64_t address) {
+#ifdef UNIGPU_HIP
+  return (T*)reinterpret_cast<__attribute__((address_space(1))) T*>(address);
+#else
+  return reinterpret_cast<T*>(address);
+#endif
+}
+
+// The same for a pointer that was kept across branches, where the compiler loses track of it.
+UNIGPU_DETAIL_INLINE char* global_pointer(const char* address) {
+#ifdef UNIGPU_HIP
+  return global_pointer(reinterpret_cast<uint64_t>(address));
+#else
+  return const_cast<char*>(address);
+#endif
+}
+
+// The elements of a pack that was loaded earlier.
+template <class T, int Lanes, class Loaded>
+UNIGPU_DETAIL_INLINE Pack<T, Lanes> unpack(const Loaded& loaded) {
+#ifdef UNIGPU_HIP
+  if constexpr (!__is_class(Loaded) && sizeof(T) < 4) {
+    // The compiler would separate narrow elements at the load, and so wait for it there.
+    Loaded opaque = loaded;
+    asm("" : "+v"(opaque));
+    return bit_cast<Pack<T, Lanes>>(opaque);
+  }
+#endif
+  return bit_cast<Pack<T, Lanes>>(loaded);
+}
 
 template <class T>
 UNIGPU_DETAIL_INLINE T& at(const char* address) {
@@ -54,6 +122,16 @@ UNIGPU_DETAIL_INLINE T load(const char* address) {
   copy_bytes<sizeof(T)>(&value, address);
   return value;
 #else
+#ifdef UNIGPU_HIP
+  if constexpr (sizeof(T) > kPackBytes && alignof(Stored<T, 1, Alignment>) == kPackBytes) {
+    using Part = Stored<char, kPackBytes, kPackBytes>;
+    Part parts[sizeof(T) / kPackBytes];
+#pragma unroll
+    for (size_t i = 0; i < sizeof(T) / kPackBytes; ++i)
+      parts[i] = at<Part>(address + i * kPackBytes);
+    return bit_cast<T>(parts);
+  }
+#endif
   const auto stored = at<Stored<T, 1, Alignment>>(address);
   return bit_cast<T>(stored);
 #endif

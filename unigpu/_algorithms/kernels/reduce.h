@@ -42,7 +42,7 @@ UNIGPU_DETAIL_INLINE int64_t offset_of(const ReductionLayout& axes, const int64_
 template <class Fold, class Output, int Alignment>
 UNIGPU_DETAIL_INLINE void write_result(const ReducePlan& plan, int64_t offset, int64_t split,
                                        const typename Fold::Lhs& value) {
-  char* const address = reinterpret_cast<char*>(plan.kept.destination) + offset;
+  char* const address = global_pointer(plan.kept.destination) + offset;
   if (plan.splits > 1) {
     store<Alignment>(address + split * plan.split_stride, value);
   } else {
@@ -70,7 +70,7 @@ struct Totals {
   }
 
   UNIGPU_DETAIL_INLINE void add(const Loaded& loaded, const Data& data) {
-    const auto pack = bit_cast<Pack<Input, Lanes>>(loaded);
+    const auto pack = unpack<Input, Lanes>(loaded);
     Totals part;
 #pragma unroll
     for (int i = 0; i < Lanes; ++i) {
@@ -132,7 +132,7 @@ struct Totals {
 #pragma unroll 1
     for (; first < end; first += Loads * spacing) {
       const int remaining = int(smaller<int64_t>(end - first, Loads * spacing));
-      Loaded loaded[Loads][Results];
+      Loaded loaded[Loads][Results] UNIGPU_DETAIL_UNSET;
 #pragma unroll
       for (int i = 0; i < Loads; ++i) {
         if (i * spacing >= remaining) continue;
@@ -187,7 +187,7 @@ __global__ void __launch_bounds__(256)
     for (int r = 0; r < Results; ++r) {
       // Threads past the end repeat the last result, which spares every load a test.
       const int64_t result = smaller(first + r * width + across, count - 1);
-      rows[r] = reinterpret_cast<const char*>(plan.kept.source) +
+      rows[r] = global_pointer(plan.kept.source) +
                 offset_of<Flat>(plan.kept, plan.kept.source_strides, result);
       totals[r].clear();
     }

@@ -36,7 +36,7 @@ struct Cursor {
 };
 
 UNIGPU_DETAIL_INLINE Cursor origin(const ReductionLayout& layout) {
-  return {reinterpret_cast<char*>(layout.destination), reinterpret_cast<char*>(layout.source)};
+  return {global_pointer(layout.destination), global_pointer(layout.source)};
 }
 
 UNIGPU_DETAIL_INLINE int64_t count_from(const ReductionLayout& layout, int first_axis) {
@@ -57,12 +57,16 @@ class Rows {
   // Where a row's first pack starts. One long row can afford to keep whole warps aligned.
   static constexpr int kBoundary = W == Walk::kRun ? kCacheLine : Lanes * U::kLhsBytes;
 
+  // Whether `fetch` only finds an item, and leaves its loads to `finish`.
+  static constexpr bool kDefers = kLoadsNeedStraightPath && Lanes > 1 && W != Walk::kWrapped;
+
   const ReductionLayout& layout_;
   int64_t length_, items_per_row_;
 
  public:
   struct Item {
     char* destination;
+    const char* first_source;
     int lanes;  // Lanes, 1, or 0 where there is nothing to do
     typename U::template Old<Lanes> old;
     typename U::template Source<Lanes> source;
@@ -116,17 +120,54 @@ class Rows {
     }
   }
 
+  template <int Count>
+  UNIGPU_DETAIL_INLINE void finish(Item (&items)[Count], const typename U::Data& data) const {
+    if constexpr (kDefers) {
+      const int64_t stride = layout_.source_strides[0];
+      bool all_whole = stride == U::kRhsBytes;
+#pragma unroll
+      for (Item& item : items) {
+        item.destination = global_pointer(item.destination);
+        item.first_source = global_pointer(item.first_source);
+        all_whole &= item.lanes == Lanes && misalignment(item.first_source, sizeof(Whole)) == 0;
+      }
+      if (all_whole) return update_whole(items, data);
+#pragma unroll
+      for (Item& item : items) {
+        if (item.lanes) load_elements(item.first_source, stride, 0, item);
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < Count; ++i) commit(items[i], data);
+  }
+
+ private:
+  using Single = typename U::template Source<1>;
+  using Whole = typename U::template Source<Lanes>;
+
+  template <int Count>
+  static UNIGPU_DETAIL_INLINE void update_whole(Item (&items)[Count],
+                                                const typename U::Data& data) {
+#pragma unroll
+    for (Item& item : items) {
+      item.old = U::template fetch<Lanes>(item.destination);
+      item.source = at<Whole>(item.first_source);
+      item.lanes = Lanes;  // which the compiler has not worked out
+    }
+#pragma unroll
+    for (const Item& item : items) commit(item, data);
+  }
+
   static UNIGPU_DETAIL_INLINE void commit(const Item& item, const typename U::Data& data) {
     if (item.lanes == Lanes) {
-      U::template commit<Lanes>(item.destination, item.old, bit_cast<Pack<Rhs, Lanes>>(item.source),
-                                data);
+      U::template commit<Lanes>(global_pointer(item.destination), item.old,
+                                unpack<Rhs, Lanes>(item.source), data);
     } else if (Lanes > 1 && item.lanes == 1) {
-      U::template commit<1>(item.destination, item.single_old,
+      U::template commit<1>(global_pointer(item.destination), item.single_old,
                             bit_cast<Pack<Rhs, 1>>(item.single_source), data);
     }
   }
 
- private:
   UNIGPU_DETAIL_INLINE void fetch_from_row(const Cursor& row, int64_t place, Item& item) const {
     int64_t first = place;
     item.lanes = Lanes;
@@ -165,8 +206,6 @@ class Rows {
   }
 
   UNIGPU_DETAIL_INLINE void fetch_elements(const char* source, int64_t first, Item& item) const {
-    using Single = typename U::template Source<1>;
-    using Whole = typename U::template Source<Lanes>;
     const int64_t stride = layout_.source_strides[0];
     int column = 0;
     if constexpr (W == Walk::kWrapped) {
@@ -175,7 +214,15 @@ class Rows {
     } else {
       source += first * stride;
     }
+    if constexpr (kDefers) {
+      item.first_source = source;
+    } else {
+      load_elements(source, stride, column, item);
+    }
+  }
 
+  UNIGPU_DETAIL_INLINE void load_elements(const char* source, int64_t stride, int column,
+                                          Item& item) const {
     if (item.lanes != Lanes) {
       item.single_old = U::template fetch<1>(item.destination);
       item.single_source = at<Single>(source);
@@ -211,7 +258,7 @@ UNIGPU_DETAIL_INLINE void update_rows(const ReductionLayout& layout, const typen
 #pragma unroll 1
   for (int64_t first = blockIdx.x * per_block + threadIdx.x; first < count;
        first += gridDim.x * per_block) {
-    typename Walker::Item items[Unroll];
+    typename Walker::Item items[Unroll] UNIGPU_DETAIL_UNSET;
     if constexpr (W == Walk::kStacked) {
       rows.fetch_stack(first, items);
     } else {
@@ -221,8 +268,7 @@ UNIGPU_DETAIL_INLINE void update_rows(const ReductionLayout& layout, const typen
         if (first + i * blockDim.x < count) rows.fetch(first + i * blockDim.x, items[i]);
       }
     }
-#pragma unroll
-    for (int i = 0; i < Unroll; ++i) Walker::commit(items[i], data);
+    rows.finish(items, data);
   }
 }
 

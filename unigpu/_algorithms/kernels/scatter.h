@@ -18,11 +18,17 @@ struct ScatterPlan {
 
 // The first bad index is the one reported. The host clears the report at its next wait.
 UNIGPU_DETAIL_INLINE void report_bad_index(const ScatterPlan& plan, int64_t index) {
-  auto* const report = reinterpret_cast<unsigned long long*>(plan.report);
+  auto* const report = global_pointer<unsigned long long>(plan.report);
   if (peek(report) == 0 && atomicCAS(report, 0ull, 1ull) == 0) {
     atomicExch(report + 1, static_cast<unsigned long long>(index));
     atomicExch(report + 2, static_cast<unsigned long long>(plan.bin_count));
   }
+}
+
+template <class T, int Batch>
+UNIGPU_DETAIL_INLINE bool is_one_piece(const char* first, int64_t stride, int count) {
+  return Batch > 1 && count == Batch && stride == sizeof(T) &&
+         !misalignment(first, alignof(Stored<T, Batch, kPackBytes>));
 }
 
 // Up to `Batch` of the elements at `address`, in one piece where the layout allows.
@@ -30,8 +36,8 @@ template <int Alignment, class T, int Batch>
 UNIGPU_DETAIL_INLINE void load_batch(Pack<T, Batch>& batch, uint64_t address, int64_t stride,
                                      int count) {
   using Whole = Stored<T, Batch, kPackBytes>;
-  const char* const first = reinterpret_cast<const char*>(address);
-  if (Batch > 1 && count == Batch && stride == sizeof(T) && !misalignment(first, alignof(Whole))) {
+  const char* const first = global_pointer(address);
+  if (is_one_piece<T, Batch>(first, stride, count)) {
     const Whole whole = at<Whole>(first);
     batch = bit_cast<Pack<T, Batch>>(whole);
     return;
@@ -40,6 +46,24 @@ UNIGPU_DETAIL_INLINE void load_batch(Pack<T, Batch>& batch, uint64_t address, in
   for (int i = 0; i < Batch; ++i) {
     if (i < count) batch.lanes[i] = load<T, Alignment>(first + i * stride);
   }
+}
+
+// The straight path. Returns false, having loaded nothing, unless both batches are in one piece.
+template <class Index, class Input, int Batch>
+UNIGPU_DETAIL_INLINE bool load_whole_batches(Pack<Index, Batch>& indices,
+                                             Pack<Input, Batch>& values, const ScatterPlan& plan,
+                                             int64_t first, int count) {
+  if constexpr (kLoadsNeedStraightPath) {
+    const char* const first_index = global_pointer(plan.indices + first * plan.index_stride);
+    const char* const first_value = global_pointer(plan.values + first * plan.value_stride);
+    if (is_one_piece<Index, Batch>(first_index, plan.index_stride, count) &&
+        is_one_piece<Input, Batch>(first_value, plan.value_stride, count)) {
+      indices = load<Pack<Index, Batch>, kPackBytes>(first_index);
+      values = load<Pack<Input, Batch>, kPackBytes>(first_value);
+      return true;
+    }
+  }
+  return false;
 }
 
 // After a loop around an atomic, NVIDIA's compiler lets a warp's lanes go their own ways, and each
@@ -66,12 +90,14 @@ UNIGPU_DETAIL_INLINE void for_each_update(const ScatterPlan& plan, const Data& d
   for (int64_t start = blockIdx.x * plan.per_block; start < end; start += blockDim.x * Batch) {
     const int64_t first = start + threadIdx.x * Batch;
     const int count = int(smaller<int64_t>(end - first, Batch));
-    Pack<Index, Batch> indices;
-    Pack<Input, Batch> values;
-    load_batch<Alignment>(indices, plan.indices + first * plan.index_stride, plan.index_stride,
-                          count);
-    load_batch<Alignment>(values, plan.values + first * plan.value_stride, plan.value_stride,
-                          count);
+    Pack<Index, Batch> indices UNIGPU_DETAIL_UNSET;
+    Pack<Input, Batch> values UNIGPU_DETAIL_UNSET;
+    if (!load_whole_batches(indices, values, plan, first, count)) {
+      load_batch<Alignment>(indices, plan.indices + first * plan.index_stride, plan.index_stride,
+                            count);
+      load_batch<Alignment>(values, plan.values + first * plan.value_stride, plan.value_stride,
+                            count);
+    }
 #pragma unroll
     for (int i = 0; i < Batch; ++i) {
       rejoin_warp();
@@ -103,7 +129,7 @@ __global__ void __launch_bounds__(256)
   using Value = typename U::Rhs;
   for_each_update<Fold, Value, Index, Input, U::kAlignment, Batch>(
       plan, data, [&](int64_t bin, const Value& value) {
-        U::one(reinterpret_cast<char*>(plan.bins) + bin * plan.bin_stride, value, data);
+        U::one(global_pointer(plan.bins) + bin * plan.bin_stride, value, data);
       });
 }
 
@@ -142,7 +168,7 @@ __global__ void __launch_bounds__(512)
       });
   __syncthreads();
 
-  Value* const row = reinterpret_cast<Value*>(plan.partials) + int64_t(blockIdx.x) * count;
+  Value* const row = global_pointer<Value>(plan.partials) + int64_t(blockIdx.x) * count;
   for (int bin = threadIdx.x; bin < count; bin += blockDim.x) {
     // Each thread starts at its own copy, which keeps a warp's reads in different banks.
     const Value* const all_copies = bins + bin * copies;
@@ -159,7 +185,7 @@ __global__ void __launch_bounds__(512)
 template <class U, class Fold>
 __global__ void __launch_bounds__(256) merge_kernel(const ScatterPlan plan, typename U::Data data) {
   using Value = typename Fold::Lhs;
-  const Value* const partials = reinterpret_cast<const Value*>(plan.partials);
+  const Value* const partials = global_pointer<Value>(plan.partials);
   for (int64_t bin = blockIdx.x * blockDim.x + threadIdx.x; bin < plan.bin_count;
        bin += gridDim.x * blockDim.x) {
     Value total = Fold::identity();
@@ -168,7 +194,7 @@ __global__ void __launch_bounds__(256) merge_kernel(const ScatterPlan plan, type
       Fold::apply(total, partials[row * plan.bin_count + bin], data);
     }
     if (!same_bits(total, Fold::identity())) {
-      U::one(reinterpret_cast<char*>(plan.bins) + bin * plan.bin_stride, total, data);
+      U::one(global_pointer(plan.bins) + bin * plan.bin_stride, total, data);
     }
   }
 }

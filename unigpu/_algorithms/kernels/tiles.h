@@ -24,6 +24,13 @@ class Tile {
   static constexpr int kRowBytes = Height * U::kRhsBytes;
   // Threads that read side by side are `Lanes` rows apart. This moves them to different banks.
   static constexpr int kPadBytes = larger(int(alignof(Source)), 4);
+  // So does turning each row round, which takes no room. An AMD compute unit has 64 KiB, of which a
+  // padded tile would take just more than a half or a quarter.
+#ifdef UNIGPU_HIP
+  static constexpr bool kRotated = is_power_of_two(kRowBytes) && Width * kRowBytes >= 16384;
+#else
+  static constexpr bool kRotated = false;
+#endif
 
   const ReductionLayout& layout_;
   char* const shared_;
@@ -31,9 +38,11 @@ class Tile {
   int margin_x_ = 0, margin_y_ = 0;
   // The part of the arrays that exists, relative to the corner and clamped to the tile's reach.
   int begin_x_, end_x_, begin_y_, end_y_;
+  unsigned thread_;
 
  public:
-  static constexpr int kSharedBytes = Width * kRowBytes + Width / Lanes * kPadBytes;
+  static constexpr int kSharedBytes =
+      Width * kRowBytes + (kRotated ? 0 : Width / Lanes * kPadBytes);
 
   UNIGPU_DETAIL_INLINE Tile(const ReductionLayout& layout, char* shared)
       : layout_(layout), shared_(shared) {
@@ -67,12 +76,17 @@ class Tile {
     begin_y_ = y ? -Lanes : 0;
     end_x_ = int(smaller<int64_t>(width - x, Width));
     end_y_ = int(smaller<int64_t>(height - y, Height));
+    thread_ = threadIdx.x;
+#ifdef UNIGPU_HIP
+    // Clang would find every pack's place before the first tile, and keep them all in registers.
+    asm volatile("" : "+v"(thread_));
+#endif
     return true;
   }
 
   UNIGPU_DETAIL_INLINE void update(const typename U::Data& data) const {
-    Source sources[kPacks];
-    Old olds[kPacks];
+    Source sources[kPacks] UNIGPU_DETAIL_UNSET;
+    Old olds[kPacks] UNIGPU_DETAIL_UNSET;
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
       const Span span = source_span(i);
@@ -108,30 +122,35 @@ class Tile {
 
   UNIGPU_DETAIL_INLINE Span source_span(int i) const {
     constexpr int kPerRow = Height / Lanes;
-    const int x = threadIdx.x / kPerRow + i * (kThreads / kPerRow) - margin_x_;
-    const int y = threadIdx.x % kPerRow * Lanes - source_skew(x);
+    const int x = thread_ / kPerRow + i * (kThreads / kPerRow) - margin_x_;
+    const int y = thread_ % kPerRow * Lanes - source_skew(x);
     const char* address = corner_.source + x * layout_.source_strides[0] +
                           y * (Lanes > 1 ? U::kRhsBytes : layout_.source_strides[1]);
     const bool exists = (!Skewed || x >= begin_x_) && x < end_x_;
     // `end_y_` is clamped to the tile, which a skewed pack never passes.
-    return {const_cast<char*>(address), x, y, Skewed ? begin_y_ - y : 0, exists ? end_y_ - y : 0};
+    return {global_pointer(address), x, y, Skewed ? begin_y_ - y : 0, exists ? end_y_ - y : 0};
   }
 
   UNIGPU_DETAIL_INLINE Span destination_span(int i) const {
     constexpr int kPerRow = Width / Lanes;
-    const int y = threadIdx.x / kPerRow + i * (kThreads / kPerRow);
-    const int unskewed = threadIdx.x % kPerRow * Lanes;
+    const int y = thread_ / kPerRow + i * (kThreads / kPerRow);
+    const int unskewed = thread_ % kPerRow * Lanes;
     char* const row = corner_.destination + y * layout_.destination_strides[1];
     const int x = unskewed - (Skewed ? misalignment(row, sizeof(Old)) / U::kLhsBytes : 0);
     char* const address = row + x * (Lanes > 1 ? U::kLhsBytes : layout_.destination_strides[0]);
     const bool exists = y < smaller(end_y_, Height - margin_y_) && unskewed < Width - margin_x_;
-    return {address, x, y, Skewed ? begin_x_ - x : 0, exists ? end_x_ - x : 0};
+    return {global_pointer(address), x, y, Skewed ? begin_x_ - x : 0, exists ? end_x_ - x : 0};
   }
 
   UNIGPU_DETAIL_INLINE char* staged(int x, int y) const {
     const unsigned row = x + margin_x_;
-    return shared_ + row * kRowBytes + row / Lanes * kPadBytes +
-           (y + source_skew(x)) * U::kRhsBytes;
+    if constexpr (kRotated) {
+      const unsigned turn = row / Lanes * larger(int(sizeof(Source)), 4);
+      return shared_ + row * kRowBytes + (turn + (y + source_skew(x)) * U::kRhsBytes) % kRowBytes;
+    } else {
+      return shared_ + row * kRowBytes + row / Lanes * kPadBytes +
+             (y + source_skew(x)) * U::kRhsBytes;
+    }
   }
 
   UNIGPU_DETAIL_INLINE void stage(const Span& span, const Source& source) const {

@@ -52,7 +52,7 @@ struct Update {
       for (int i = 0; i < Lanes; ++i) Op::apply(lhs.lanes[i], rhs.lanes[i], data);
     };
     if constexpr (kExclusive) {
-      auto lhs = bit_cast<Pack<Lhs, Lanes>>(old);
+      auto lhs = unpack<Lhs, Lanes>(old);
       change(lhs);
       at<Old<Lanes>>(address) = bit_cast<Old<Lanes>>(lhs);
     } else {
