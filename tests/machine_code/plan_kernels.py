@@ -1,0 +1,62 @@
+"""Prints, as JSON, the launches that typical reductions of the given dtypes need on an AMD device.
+
+Nothing is compiled or launched. That spoils the caches of launches, so this is a program.
+"""
+
+import json
+import sys
+from unittest import mock
+
+import numpy as np
+
+import unigpu
+from unigpu._algorithms import elementwise, reduce, scatter
+
+
+def calls(device, dtype):
+    total = unigpu.reduction("sum", dtype)
+    x, y = (device.empty((512, 512), dtype) for _ in range(2))
+    run, index = x.reshape(-1), device.empty(x.size, np.int32)
+    return {
+        "copy rows": lambda: y[:, :480].copy_from(x[:, :480]),
+        "copy tiles": lambda: y.copy_from(x.T),
+        "apply run": lambda: total.apply(y, x),
+        "apply rows": lambda: total.apply(y[:8, :256], x[:8, :256]),
+        "apply stacked rows": lambda: total.apply(y[::2], x[::2]),
+        "apply tiles": lambda: total.apply(y, x.T),
+        "apply skewed tiles": lambda: total.apply(y[:, 1:], x.T[:, 1:]),
+        "apply atomically": lambda: total.apply(y, x, exclusive=False),
+        "reduce rows": lambda: total.reduce(x, axis=1),
+        "reduce columns": lambda: total.reduce(x, axis=0),
+        "scatter": lambda: total.scatter(y.reshape(-1), index, run),
+        "scatter into few bins": lambda: total.scatter(y[0, :256], index, run),
+    }
+
+
+def launches_of(call, device):
+    launches = []
+
+    def stand_in(header, source, name):
+        def prepare(values, pointers, grid, block, shared_bytes=0):
+            launches.append([header, source, name, block[0], shared_bytes])
+            return lambda *arguments: None
+
+        return mock.Mock(device=device, _prepare=prepare)
+
+    def compile_kernels(device, header, source, names):
+        return [stand_in(header, source, name) for name in names]
+
+    for planner in (elementwise, reduce, scatter):
+        planner.compile_kernels = compile_kernels
+    call()
+    assert launches
+    return launches
+
+
+if __name__ == "__main__":
+    gpu = unigpu.device("hip")
+    plans = {
+        dtype: {case: launches_of(call, gpu) for case, call in calls(gpu, dtype).items()}
+        for dtype in sys.argv[1:]
+    }
+    print(json.dumps(plans))
