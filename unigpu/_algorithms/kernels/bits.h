@@ -75,6 +75,13 @@ struct Pack {
   T lanes[Lanes];
 };
 
+// Packs whose loads are under way together. LLVM 21 would make a bare array of them one long
+// vector, and wait for each load so as to copy that.
+template <class T, int Count>
+struct InFlight {
+  T packs[Count];
+};
+
 // AMD's compiler must be told that an address is not in shared memory. Otherwise it uses flat
 // instructions, which can be waited for only all at once.
 template <class T = char>

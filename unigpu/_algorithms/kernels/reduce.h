@@ -132,19 +132,19 @@ struct Totals {
 #pragma unroll 1
     for (; first < end; first += Loads * spacing) {
       const int remaining = int(smaller<int64_t>(end - first, Loads * spacing));
-      Loaded loaded[Loads][Results] UNIGPU_DETAIL_UNSET;
+      InFlight<Loaded[Results], Loads> loaded UNIGPU_DETAIL_UNSET;
 #pragma unroll
       for (int i = 0; i < Loads; ++i) {
         if (i * spacing >= remaining) continue;
         const int64_t offset = offset_of_step(first + i * spacing);
 #pragma unroll
-        for (int r = 0; r < Results; ++r) loaded[i][r] = at<Loaded>(rows[r] + offset);
+        for (int r = 0; r < Results; ++r) loaded.packs[i][r] = at<Loaded>(rows[r] + offset);
       }
 #pragma unroll
       for (int i = 0; i < Loads; ++i) {
         if (i * spacing >= remaining) continue;
 #pragma unroll
-        for (int r = 0; r < Results; ++r) totals[r].add(loaded[i][r], data);
+        for (int r = 0; r < Results; ++r) totals[r].add(loaded.packs[i][r], data);
       }
     }
   }

@@ -85,23 +85,23 @@ class Tile {
   }
 
   UNIGPU_DETAIL_INLINE void update(const typename U::Data& data) const {
-    Source sources[kPacks] UNIGPU_DETAIL_UNSET;
-    Old olds[kPacks] UNIGPU_DETAIL_UNSET;
+    InFlight<Source, kPacks> sources UNIGPU_DETAIL_UNSET;
+    InFlight<Old, kPacks> olds UNIGPU_DETAIL_UNSET;
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
       const Span span = source_span(i);
-      if (span.whole()) sources[i] = at<Source>(span.address);
+      if (span.whole()) sources.packs[i] = at<Source>(span.address);
     }
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
       const Span span = destination_span(i);
-      if (span.whole()) olds[i] = U::template fetch<Lanes>(span.address);
+      if (span.whole()) olds.packs[i] = U::template fetch<Lanes>(span.address);
     }
 #pragma unroll
-    for (int i = 0; i < kPacks; ++i) stage(source_span(i), sources[i]);
+    for (int i = 0; i < kPacks; ++i) stage(source_span(i), sources.packs[i]);
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < kPacks; ++i) commit(destination_span(i), olds[i], data);
+    for (int i = 0; i < kPacks; ++i) commit(destination_span(i), olds.packs[i], data);
   }
 
  private:
