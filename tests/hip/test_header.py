@@ -15,6 +15,8 @@ SOURCE = Path(__file__).with_name("primitives.hip")
 FUNCTION = 2
 # AMD's header takes it for granted that these meet the device's own memory.
 ON_DEVICE_MEMORY = ["least", "greatest", "bitwise_or"]
+# With newer compilers it does so for these too.
+FLOAT_SUMS = ["add_float", "add_double"]
 # Ours wait for the cache's write-back as well.
 FENCES = ["device_fence", "system_fence"]
 
@@ -39,6 +41,8 @@ def test_primitives_compile_to_the_same_bytes_as_with_amds_header(rocm, architec
         for defines in ({}, {"UNIGPU_DEVICE_MEMORY_ATOMICS": 1})
     )
     found |= {name: promised[name] for name in ON_DEVICE_MEMORY}
+    for name in FLOAT_SUMS:
+        assert expected.pop(name) in (found.pop(name), promised[name]), name
     for name in FENCES:
         ours, theirs = (
             Counter(disassemble(code.pop(name), architecture)) for code in (found, expected)

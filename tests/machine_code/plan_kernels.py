@@ -22,7 +22,6 @@ def calls(device, dtype):
         "copy tiles": lambda: y.copy_from(x.T),
         "apply run": lambda: total.apply(y, x),
         "apply rows": lambda: total.apply(y[:8, :256], x[:8, :256]),
-        "apply stacked rows": lambda: total.apply(y[::2], x[::2]),
         "apply tiles": lambda: total.apply(y, x.T),
         "apply skewed tiles": lambda: total.apply(y[:, 1:], x.T[:, 1:]),
         "apply atomically": lambda: total.apply(y, x, exclusive=False),

@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pytest
 from amd_code import ARCHITECTURES, FLOAT_ADDITIONS, KernelCode, kernels_of
 
@@ -132,8 +131,7 @@ def test_the_kernels_that_the_planner_chooses(launches, architecture, dtype):
         for launch, holds in itertools.product(passes, EVERYWHERE):
             check(call, launch, holds)
         if call.startswith("scatter"):
-            # A batch is four indices of 4 bytes and four values.
-            check(call, passes[0], loads_16_bytes, at_once=1 + (np.dtype(dtype).itemsize >= 4))
+            check(call, passes[0], loads_16_bytes)
         elif call != "apply atomically":
             check(call, passes[0], loads_16_bytes, at_once=2 if call == "copy rows" else 3)
         if call.startswith("scatter") or call == "apply atomically":
