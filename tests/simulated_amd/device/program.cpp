@@ -4,6 +4,7 @@
 #include "device/translate.h"
 
 #include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/Config/llvm-config.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/Support/Endian.h>
 #include <llvm/Support/TargetSelect.h>
@@ -80,7 +81,11 @@ Program::Program(std::string_view bitcode) {
       checked(parseBitcodeFile(MemoryBufferRef(last_module(bitcode), "code object"), *context));
   kernels_ = translate(*module);
   jit_ = make_jit();
+#if LLVM_VERSION_MAJOR >= 21
+  module->setTargetTriple(jit_->getTargetTriple());
+#else
   module->setTargetTriple(jit_->getTargetTriple().str());
+#endif
   module->setDataLayout(jit_->getDataLayout());
   check(jit_->addIRModule({std::move(module), std::move(context)}));
   variables_ = static_cast<const Variable*>(address(variable_table_name));

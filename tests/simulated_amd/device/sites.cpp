@@ -92,7 +92,7 @@ void add_loop_sites(const Loop& loop) {
     insert_before(end_of_turn, "sim.spin");
     SmallVector<BasicBlock*> exits;
     loop.getUniqueExitBlocks(exits);
-    for (BasicBlock* exit : exits) insert_before(*exit->getFirstNonPHI(), "sim.spin_end");
+    for (BasicBlock* exit : exits) insert_before(*exit->getFirstNonPHIIt(), "sim.spin_end");
   } else if (any_of(loop.blocks(), [](BasicBlock* block) { return any_of(*block, is_site); })) {
     insert_before(end_of_turn, "sim.meet");
   }
