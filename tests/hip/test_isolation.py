@@ -26,6 +26,12 @@ def kernels_of(name):
 
 
 def test_a_crash_is_a_compile_error_and_the_next_compile_works():
+    with pytest.raises(unigpu.CompileError, match=r"(?s)crashed.*LLVM ERROR"):
+        unigpu.compile("#pragma clang __debug llvm_fatal_error", target="hip:gfx90a")
+    assert kernels_of("next") == ["next"]
+
+
+def test_shared_addresses_in_an_initialiser_get_advice_whether_or_not_hiprtc_crashes():
     source = """
         __global__ void k(float* out, int i) {
             __shared__ float a[64], b[64];
@@ -34,7 +40,7 @@ def test_a_crash_is_a_compile_error_and_the_next_compile_works():
             __syncthreads();
             *out = both[1 - i][2];
         }"""
-    with pytest.raises(unigpu.CompileError, match=r"(?s)crashed.*LLVM ERROR.*one at a time"):
+    with pytest.raises(unigpu.CompileError, match=r"(?s)static initializer.*one at a time"):
         unigpu.compile(source, target="hip:gfx90a")
     repaired = source.replace("both[] = {a, b}", "both[2]; both[0] = a; both[1] = b")
     assert unigpu.compile(repaired, target="hip:gfx90a").image

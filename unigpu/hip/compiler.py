@@ -22,6 +22,8 @@ _FAST_MATH = (
 )
 _NO_BUILTIN_HEADER = "--hiprtc-no-builtin-header"
 _LATE_ALIGNAS = re.compile(r"\b__shared__\s+alignas\b")  # See platform_amd.h.
+# LLVM 19 says this as it crashes, and LLVM 21 as an ordinary error.
+_SHARED_ADDRESS_IN_A_CONSTANT = "static initializer: addrspacecast (ptr addrspace(3)"
 
 
 def locate() -> tuple[dict[str, str], dict[str, str]]:
@@ -80,14 +82,17 @@ class HipCompiler:
         names = {name: name for name in request.kernels + request.expressions}
         if request.relocatable:
             names |= {name: f"&unigpu_name_of<{name}>" for name in request.expressions}
-        result = isolation.compile(
-            request.source + _epilogue(request),
-            name="unigpu_program.cu",
-            headers=headers,
-            options=options,
-            names=names,
-            output="Bitcode" if request.relocatable else "Code",
-        )
+        try:
+            result = isolation.compile(
+                request.source + _epilogue(request),
+                name="unigpu_program.cu",
+                headers=headers,
+                options=options,
+                names=names,
+                output="Bitcode" if request.relocatable else "Code",
+            )
+        except CompileError as error:
+            raise _with_advice(error) from None
         symbols = {
             name: re.sub(r"^_Z14unigpu_name_ofI(?:TnDa)?XadL(.*)EEEvv.*", r"\1", symbol)
             for name, symbol in result.symbols.items()
@@ -125,6 +130,16 @@ class HipCompiler:
                 f"{self._architecture}. Name one GPU and only features that it has, as `rocminfo` "
                 "prints them, or install a newer ROCm."
             )
+
+
+def _with_advice(error: CompileError) -> CompileError:
+    if _SHARED_ADDRESS_IN_A_CONSTANT not in error.log:
+        return error
+    return CompileError(
+        str(error),
+        f"{error.log.rstrip()}\nhipRTC cannot initialise an array or a struct with the addresses "
+        "of __shared__ variables, as in `float* both[] = {a, b}`. Assign them one at a time.",
+    )
 
 
 def _epilogue(request: CompileRequest) -> str:

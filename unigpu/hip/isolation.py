@@ -28,7 +28,6 @@ _START = (
     "import sys; sys.path[:] = sys.argv[4:]; "
     "from unigpu.hip.isolation import serve; serve(int(sys.argv[1]), *sys.argv[2:4])"
 )
-_SHARED_ADDRESS_IN_A_CONSTANT = "static initializer: addrspacecast (ptr addrspace(3)"
 
 
 def serve(descriptor: int, comgr: str, hiprtc: str) -> None:
@@ -142,13 +141,8 @@ def compile(source: str, **settings: Any) -> CompileResult:
 
 
 def _crash(output: str, status: int) -> CompileError:
-    lines = [f"hipRTC crashed, with exit status {status}.", output]
-    if _SHARED_ADDRESS_IN_A_CONSTANT in output:
-        lines.append(
-            "It cannot initialise an array or a struct with the addresses of __shared__ variables, "
-            "as in `float* both[] = {a, b}`. Assign them one at a time."
-        )
-    return CompileError(lines[0], "\n".join(lines))
+    message = f"hipRTC crashed, with exit status {status}."
+    return CompileError(message, f"{message}\n{output}")
 
 
 @atexit.register
