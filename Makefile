@@ -12,7 +12,7 @@ NATIVE := $(shell find unigpu -path unigpu/include -prune -o -type f \
 	\( -name '*.pyx' -o -name '*.px[di]' -o -name '*.[chS]' -o -name '*.[ch]pp' \) -print)
 CXX_FILES = git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp' '*.cu' '*.cuh' '*.hip'
 
-.PHONY: matrix test lint format clean
+.PHONY: matrix test test-newer-rocm lint format clean
 
 # The conformance suite on every backend of this machine. Options: make matrix ARGS="--require cuda"
 matrix: $(VENV)/test-cuda$(CUDA).installed
@@ -20,6 +20,11 @@ matrix: $(VENV)/test-cuda$(CUDA).installed
 
 test: $(VENV)/dev-cuda$(CUDA).installed
 	tests/run
+
+# The hip tests on HIP 6.4 with LLVM 21, unpacked from Debian unstable. Needs apt-get, but not root.
+# One architecture only: make test-newer-rocm ARGS=gfx942
+test-newer-rocm: $(VENV)/dev-cuda$(CUDA).installed
+	tests/run --newer-rocm $(ARGS)
 
 lint: $(VENV)/dev-cuda$(CUDA).installed
 	$(BIN)/ruff check

@@ -6,7 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from rocm_install import made_once, rocm_folder
+from launcher import make_launcher
+from rocm_install import INSTALLATIONS, made_once
 
 HERE = Path(__file__).resolve().parent
 HSA_LIBRARY = "libhsa-runtime64.so.1"
@@ -17,13 +18,15 @@ TARGET_IDS = {
     "gfx942": "gfx942:sramecc+:xnack-",
     "gfx1030": "gfx1030",
     "gfx1100": "gfx1100",
+    "gfx1201": "gfx1201",
 }
 
 
-def environment(architecture):
+def environment(architecture, version):
     """The variables under which a process and its children see two devices."""
-    folder = made_once(f"simulation-{_digest([Path(__file__), *_sources()])}", _build)
-    library_path = [str(folder / "toolchain"), os.environ.get("LD_LIBRARY_PATH")]
+    rocm = INSTALLATIONS[version]()
+    digest = _digest([Path(__file__), *_sources()], str(rocm))
+    folder = made_once(f"simulation-{digest}", lambda folder: _build(rocm, folder))
     return {
         "SIMULATED_AMD_TARGET": TARGET_IDS[architecture],
         "ROCM_PATH": str(folder),
@@ -31,9 +34,19 @@ def environment(architecture):
         "HIPRTC_COMPILE_OPTIONS_APPEND": "-Xclang -fembed-bitcode=all",
         # Streams beyond this number share a queue, and tests hold one stream while others run.
         "GPU_MAX_HW_QUEUES": os.environ.get("GPU_MAX_HW_QUEUES", "64"),
-        # ROCm needs a newer libstdc++ than the system's, which NumPy would load first.
-        "LD_LIBRARY_PATH": ":".join(filter(None, library_path)),
+        **_system_libraries(folder),
     }
+
+
+def _system_libraries(folder: Path) -> dict[str, str]:
+    """ROCm needs newer ones than the system's, which Python and NumPy would load first."""
+    if (folder / "lib/libc.so.6").exists():
+        digest = _digest([HERE / "launcher.py"], f"{folder} {sys.executable}")
+        python = made_once(f"python-{digest}", lambda twin: make_launcher(twin, folder / "lib"))
+        variable, first = "PATH", python / "bin"
+    else:
+        variable, first = "LD_LIBRARY_PATH", folder / "toolchain"
+    return {variable: ":".join(filter(None, [str(first), os.environ.get(variable)]))}
 
 
 def _sources():
@@ -45,18 +58,17 @@ def _digest(files, text=""):
     return hashlib.sha256(contents + text.encode()).hexdigest()[:12]
 
 
-def _build(folder):
+def _build(rocm, folder):
     print(f"simulated_amd: setting up {folder}", file=sys.stderr)
-    rocm = rocm_folder()
     (folder / "lib").mkdir()
     (folder / "toolchain").mkdir()
     # libamdhip64 looks for the HSA runtime in its own folder. Hard links, unlike symbolic ones,
     # make this folder its own for every way of asking.
-    for library in (rocm / "lib").glob("*.so*"):
+    for library in rocm.libraries.glob("*.so*"):
         if not library.name.startswith("libhsa-runtime64"):
             os.link(library, folder / "lib" / library.name, follow_symlinks=False)
     for name in ("libstdc++.so.6", "libgcc_s.so.1"):
-        (folder / "toolchain" / name).symlink_to(rocm / "lib" / name)
+        (folder / "toolchain" / name).symlink_to(rocm.libraries / name)
     _compile(rocm, folder)
 
 
@@ -64,7 +76,7 @@ def _compile(rocm, folder):
     from concurrent.futures import ThreadPoolExecutor
 
     compiler = [os.environ.get("CXX", "g++"), "-std=c++20", "-fPIC", "-pthread"]
-    includes = [f"-I{HERE}", "-isystem", rocm / "include", "-isystem", rocm / "include/hsa"]
+    includes = [f"-I{HERE}", *(f"-isystem{path}" for path in rocm.includes)]
     headers = [file for file in _sources() if file.suffix == ".h"]
 
     def object_file(source):
@@ -84,6 +96,6 @@ def _compile(rocm, folder):
     linking = [
         "-shared",
         f"-Wl,-soname,{HSA_LIBRARY},--version-script={HERE / 'hsa/exports.map'},-rpath,$ORIGIN",
-        rocm / "lib/libLLVM-19.so",
+        rocm.llvm,
     ]
     subprocess.run([*compiler, *objects, *linking, "-o", folder / "lib" / HSA_LIBRARY], check=True)

@@ -19,6 +19,9 @@ SUCCEEDS(hsa_amd_profiling_async_copy_enable)
 SUCCEEDS(hsa_amd_profiling_set_profiler_enabled)
 SUCCEEDS(hsa_amd_queue_set_priority)
 
+// The simulation keeps no log.
+SUCCEEDS(hsa_amd_enable_logging)
+
 FAILS(hsa_agent_extension_supported)
 FAILS(hsa_amd_image_create)
 FAILS(hsa_amd_interop_map_buffer)
