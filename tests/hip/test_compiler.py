@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 import unigpu
 from unigpu._compiler.signature import layout
 from unigpu.backend import CompileRequest
+from unigpu.backend.elf import Elf
 from unigpu.backend.registry import compiler_for
 from unigpu.hip import compiler as hip_compiler
+from unigpu.hip import isolation
 
 pytestmark = pytest.mark.usefixtures("rocm")
 
@@ -32,10 +34,10 @@ def binary():
     return unigpu.compile(SOURCE, target="hip:gfx90a")
 
 
-def bundle(parts):
+def bundle(parts, triple="amdgcn-amd-amdhsa-"):
     """What clang-offload-bundler writes: a table of names and places, and then the parts."""
     parts = {"host-x86_64-unknown-linux--": b""} | {
-        f"hipv4-amdgcn-amd-amdhsa--{target}": image for target, image in parts.items()
+        f"hipv4-{triple}-{target}": image for target, image in parts.items()
     }
     table, body = b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", len(parts)), b""
     for name, image in parts.items():
@@ -71,6 +73,21 @@ def test_an_image_fits_only_its_processor_and_features(binary):
     with_xnack = unigpu.compile(SOURCE, target="hip:gfx90a:xnack+").image
     with pytest.raises(unigpu.CompileError, match=r"xnack\+.*xnack-"):
         inspect(with_xnack, "gfx90a:sramecc+:xnack-")
+
+
+@pytest.mark.parametrize(
+    "triple", ["amdgcn-amd-amdhsa", "amdgcn-amd-amdhsa-unknown", "amdgpu9.0a-amd-amdhsa-"]
+)
+def test_a_bundles_triple_may_be_spelt_in_any_way(binary, triple):
+    image = bundle({"gfx90a:xnack-": binary.image}, triple)
+    assert inspect(image) == inspect(binary.image)
+    with pytest.raises(unigpu.CompileError, match="built for hip:gfx90a:xnack-,"):
+        inspect(image, "gfx90a:xnack+")
+
+
+def test_a_code_object_whose_target_names_no_gpu_is_damaged(binary):
+    with pytest.raises(unigpu.CompileError, match="-xyz90a' names no GPU"):
+        inspect(binary.image.replace(b"-gfx90a", b"-xyz90a"))
 
 
 def test_a_bundle_gives_the_devices_own_part(unigpu_device):
@@ -153,6 +170,31 @@ def test_fast_math_changes_the_code():
         b"\xde\xd1"  # The opcode of v_div_fixup_f32, which ends a correctly rounded division.
     )
     assert (div_fixup in exact, div_fixup in fast) == (True, False)
+
+
+def test_fast_math_needs_no_option_that_llvm_17_lacks(monkeypatch):
+    real_compile = isolation.compile
+
+    def compile_as_llvm_17(source, *, options, **settings):
+        if "-fgpu-approx-transcendentals" in options:
+            raise unigpu.CompileError("unknown argument: '-fgpu-approx-transcendentals'")
+        return real_compile(source, options=options, **settings)
+
+    monkeypatch.setattr(isolation, "compile", compile_as_llvm_17)
+    source = "#define __device__ __attribute__((device))\n__attribute__((global)) void k() {}"
+    request = CompileRequest(source, kernels=("k",), fast_math=True)
+    assert compiler_for("hip:gfx90a").compile(request).symbols == {"k": "_Z1kv"}
+
+
+@pytest.mark.parametrize("function", ["sinf", "cosf", "expf", "logf"])
+def test_fast_math_turns_a_function_into_its_intrinsic(function):
+    def machine_code(name, *options):
+        source = f'extern "C" __global__ void k(float* p) {{ *p = {name}(*p); }}'
+        code = Elf(unigpu.compile(source, target="hip:gfx90a", options=options).image)
+        return code.symbol_contents(next(s for s in code.symbols(dynamic=True) if s.name == "k"))
+
+    intrinsic = machine_code(f"__{function}", "--use_fast_math")
+    assert machine_code(function, "--use_fast_math") == intrinsic != machine_code(function)
 
 
 def test_a_hiprtc_that_always_adds_its_own_header_is_given_an_empty_one(monkeypatch):

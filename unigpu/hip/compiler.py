@@ -18,7 +18,8 @@ from unigpu.hip import images, libraries
 _FAST_MATH = (
     "-fgpu-flush-denormals-to-zero",
     "-fno-hip-fp32-correctly-rounded-divide-sqrt",
-    "-fgpu-approx-transcendentals",
+    # For math.h. -fgpu-approx-transcendentals does no more than this, and LLVM 17 lacks it.
+    "-D__CLANG_GPU_APPROX_TRANSCENDENTALS__",
 )
 _NO_BUILTIN_HEADER = "--hiprtc-no-builtin-header"
 _LATE_ALIGNAS = re.compile(r"\b__shared__\s+alignas\b")  # See platform_amd.h.
@@ -117,12 +118,7 @@ class HipCompiler:
 
     def _require_known_architecture(self) -> None:
         """hipRTC crashes, and says nothing, when it is given a target that it does not know."""
-        comgr = libraries.load("amd_comgr").symbols
-        node = ctypes.c_uint64()
-        name = f"amdgcn-amd-amdhsa--{self._architecture}".encode()
-        known = comgr.amd_comgr_get_isa_metadata(name, ctypes.byref(node)) == 0
-        if known:
-            comgr.amd_comgr_destroy_metadata(node)
+        known = _comgr_knows(self._architecture)
         features = [feature[:-1] for feature in self._architecture.split(":")[1:]]
         if not known or "generic" in self._architecture or len(set(features)) < len(features):
             raise CompileError(
@@ -130,6 +126,23 @@ class HipCompiler:
                 f"{self._architecture}. Name one GPU and only features that it has, as `rocminfo` "
                 "prints them, or install a newer ROCm."
             )
+
+
+def _comgr_knows(architecture: str) -> bool:
+    """Asks by comgr's own name for the processor, since the triple in that differs by release."""
+    comgr = libraries.load("amd_comgr").symbols
+    processor, colon, features = architecture.partition(":")
+    count, name, node = ctypes.c_size_t(), ctypes.c_char_p(), ctypes.c_uint64()
+    comgr.amd_comgr_get_isa_count(ctypes.byref(count))
+    for index in range(count.value):
+        comgr.amd_comgr_get_isa_name(ctypes.c_size_t(index), ctypes.byref(name))
+        listed = (name.value or b"").decode()
+        if images.target_id(listed) == processor:
+            asked = f"{listed}{colon}{features}".encode()
+            if comgr.amd_comgr_get_isa_metadata(asked, ctypes.byref(node)) == 0:
+                comgr.amd_comgr_destroy_metadata(node)
+                return True
+    return False
 
 
 def _with_advice(error: CompileError) -> CompileError:

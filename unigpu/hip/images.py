@@ -63,6 +63,15 @@ def unbundle(bundle: bytes, target: str) -> bytes:
     raise _wrong_gpu(", ".join(f"hip:{built}" for built in parts) or "no GPU", target)
 
 
+def target_id(name: str) -> str:
+    """The end of a name such as `amdgcn-amd-amdhsa--gfx90a:xnack-`, or "" if it names no GPU.
+
+    The triple before it varies: LLVM 23 writes `amdgcn-amd-amdhsa-unknown-gfx90a`.
+    """
+    _, start, rest = name.partition("gfx")
+    return start + rest
+
+
 def _bundle_parts(bundle: bytes) -> Iterator[tuple[str, bytes]]:
     (count,) = elf.unpack("<Q", bundle, len(_BUNDLE_MAGIC))
     position = len(_BUNDLE_MAGIC) + 8
@@ -71,8 +80,8 @@ def _bundle_parts(bundle: bytes) -> Iterator[tuple[str, bytes]]:
         name = elf.take(bundle, position + 24, length).decode(errors="replace")
         position += 24 + length
         part = elf.take(bundle, offset, size)
-        if "gfx" in name:
-            yield name[name.index("gfx") :], part
+        if built := target_id(name):
+            yield built, part
 
 
 def _runs_on(built: str, target: str) -> bool:
@@ -104,7 +113,9 @@ def _read_metadata(code: elf.Elf) -> tuple[str, dict[str, tuple[tuple[int, int],
     try:
         for note in notes:
             metadata, _ = _decode(note, 0, 0)
-            built = metadata["amdhsa.target"].partition("--")[2]
+            built = target_id(metadata["amdhsa.target"])
+            if not built:
+                raise ValueError(f"the target {metadata['amdhsa.target']!r} names no GPU")
             for kernel in metadata.get("amdhsa.kernels") or ():
                 kernels[str(kernel[".name"])] = tuple(
                     (int(argument[".offset"]), int(argument[".size"]))
