@@ -74,6 +74,8 @@ void load(Executable& executable, const CodeObject& code) {
     return *executable.program;
   };
   for (const auto& [name, nbytes] : code.objects()) {
+    // Nothing reads this mark of one compile, and bitcode from another compile lacks it.
+    if (name.starts_with("__hip_cuid_")) continue;
     if (name.ends_with(".kd")) {
       const std::string kernel = name.substr(0, name.size() - 3);
       Symbol& symbol = executable.symbols[name];
