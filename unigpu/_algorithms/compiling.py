@@ -8,21 +8,10 @@ from pathlib import Path
 
 from unigpu._operators.code import OperatorCode, instance
 from unigpu._operators.cpp_types import NAMESPACE
-from unigpu._runtime.arrays.array import Array
 from unigpu._runtime.code.kernel import Kernel
 from unigpu._runtime.device import Device
-from unigpu._runtime.native.core import Segment
 
 KERNEL_FOLDER = Path(__file__).with_name("kernels")
-
-
-def is_on_device(array: Array) -> bool:
-    """Whether every atomic instruction is sure to work on the array's memory.
-
-    Its kind does not tell: device memory from another process may be a peer's, and another
-    library's may be of a sort that AMD's float atomics leave unchanged.
-    """
-    return array.kind == "device" and type(array._lease.resource.owner) is Segment
 
 
 def update_type(code: OperatorCode, *, exclusive: bool, on_device: bool, alignment: int) -> str:

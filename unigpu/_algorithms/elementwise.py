@@ -8,7 +8,7 @@ import struct
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from unigpu._algorithms.compiling import compile_kernels, is_on_device, update_type
+from unigpu._algorithms.compiling import compile_kernels, update_type
 from unigpu._algorithms.layout import (
     DESTINATION_FIELD,
     SOURCE_FIELD,
@@ -119,7 +119,7 @@ def prepare_tuned(
     layout, outer = split(whole)
     operands = Operands(
         update_type(
-            code, exclusive=exclusive, on_device=is_on_device(destination), alignment=alignment
+            code, exclusive=exclusive, on_device=destination._is_on_device, alignment=alignment
         ),
         exclusive,
         code.lhs.itemsize,

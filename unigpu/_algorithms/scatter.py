@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from unigpu._algorithms import operands
-from unigpu._algorithms.compiling import compile_kernels, is_on_device, update_type
+from unigpu._algorithms.compiling import compile_kernels, update_type
 from unigpu._algorithms.copying import snapshot
 from unigpu._algorithms.launch_cache import LaunchCache
 from unigpu._algorithms.layout import divide_up, element_alignment
@@ -79,7 +79,7 @@ class _Job:
     @property
     def update(self) -> str:
         return update_type(
-            self.apply, exclusive=False, on_device=is_on_device(self.bins), alignment=self.alignment
+            self.apply, exclusive=False, on_device=self.bins._is_on_device, alignment=self.alignment
         )
 
     @property
@@ -172,7 +172,7 @@ class Scatterer:
     def run(self, lhs: Any, index: Any, rhs: Any, stream: Stream | None) -> None:
         # Arrays that are laid out like those of an earlier call have passed all checks but one.
         try:
-            launches = self._launches[lhs._layout, index._layout, rhs._layout, is_on_device(lhs)]
+            launches = self._launches[lhs._layout, index._layout, rhs._layout]
             apart = not (extents_overlap(lhs, index) or extents_overlap(lhs, rhs))
         except (AttributeError, KeyError, TypeError):
             apart = False
@@ -203,8 +203,7 @@ class Scatterer:
         prefolded = self._definition.prefolded
         job = _Job(bins, indices, values, prefolded or self._definition.apply, bool(prefolded))
         launches = self._launches.get_or_make(
-            (bins._layout, indices._layout, values._layout, is_on_device(bins)),
-            lambda: _private(job) or _direct(job),
+            (bins._layout, indices._layout, values._layout), lambda: _private(job) or _direct(job)
         )
         launches.run(stream, bins, indices, values)
         operands.finish(stream, lhs, index, rhs)

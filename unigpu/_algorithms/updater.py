@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from unigpu._algorithms import elementwise, operands
-from unigpu._algorithms.compiling import is_on_device
 from unigpu._algorithms.copying import snapshot, snapshot_strides
 from unigpu._algorithms.launch_cache import LaunchCache
 from unigpu._algorithms.layout import Layout, divide_up
@@ -57,8 +56,7 @@ class Updater:
     def run(self, lhs: Any, rhs: Any, exclusive: bool, stream: Stream | None) -> None:
         # Arrays that are laid out like an earlier pair have passed all checks but this one.
         try:
-            on_device = exclusive is not True and is_on_device(lhs)
-            launch = self._launches[lhs._layout, rhs._layout, exclusive, on_device]
+            launch = self._launches[lhs._layout, rhs._layout, exclusive]
             apart = not extents_overlap(lhs, rhs)
         except (AttributeError, KeyError, TypeError):
             apart = False
@@ -106,9 +104,8 @@ class Updater:
             return
         if self._must_copy(destination, source):
             given = source = snapshot(source, stream)
-        on_device = exclusive is not True and is_on_device(destination)
         launch = launches.get_or_make(
-            (destination._layout, given._layout, exclusive, on_device),
+            (destination._layout, given._layout, exclusive),
             lambda: self._prepare(destination, source, exclusive),
         )
         launch(stream, destination, source)

@@ -106,8 +106,9 @@ class Pool(PoolBase):
             free_bytes, total_bytes = driver.memory_info()
             if nbytes > free_bytes or self.reserved_bytes + nbytes > total_bytes:
                 raise OutOfMemoryError
-        _log.debug("memory", "%s: reserving %d bytes (%s)", self._context.spec, nbytes, self._kind)
-        return driver.allocate(nbytes, self._kind)
+        address = driver.allocate(nbytes, self._kind)
+        _log.debug("memory", "%s: reserved %d bytes (%s)", self._context.spec, nbytes, self._kind)
+        return address
 
     def free_segment(self, address: int) -> None:
         self._context.driver.free(address, self._kind)

@@ -48,9 +48,14 @@ cdef class ArrayBase(OnDevice):
             self._high += above + itemsize
         return 0
 
+    cdef inline PyObject* lease_or_none(self) noexcept:
+        if self.closed:
+            return <PyObject*>None
+        return <PyObject*>self.lease if self._root is None else <PyObject*>self._root.lease
+
     cdef inline Lease claim(self):
-        cdef Lease lease = self.lease if self._root is None else self._root.lease
-        if lease is None or self.closed:
+        cdef Lease lease = <Lease>self.lease_or_none()
+        if lease is None:
             raise ClosedError("the array was closed, or the array that it is a view of")
         self._context.require_own_process()
         return lease
@@ -71,6 +76,15 @@ cdef class ArrayBase(OnDevice):
         return self._address
 
     @property
+    def _is_on_device(self):
+        """Whether every atomic instruction is sure to work on its memory.
+
+        Its kind does not tell: device memory from another process may be a peer's, and another
+        library's may be of a sort that AMD's float atomics leave unchanged.
+        """
+        return self.kind == "device" and type(self.claim().resource.owner) is Segment
+
+    @property
     def _layout(self):
         """A key that is equal for arrays which differ in nothing but their aligned address."""
         cdef int64_t words[4 + 2 * MAX_RANK]
@@ -80,7 +94,7 @@ cdef class ArrayBase(OnDevice):
             is_plain = self.dtype.isbuiltin == 1
             words[0], words[1] = <int64_t><PyObject*>self._context, ord(self.kind[0])
             words[2] = self.dtype.num
-            words[3] = self._address % 128 * 2 + self._readonly
+            words[3] = self._address % 128 * 4 + self._is_on_device * 2 + self._readonly
             if rank > MAX_RANK:
                 raise ValueError(f"an array with {rank} dimensions has too many")
             for axis in range(rank):

@@ -30,18 +30,27 @@ cdef struct Command:
 cdef tuple ENTRY_NAMES = ("launch", "copy", "set_bytes", "set_words")
 
 
-cdef int submit(StreamBase stream, Command* command, PyObject** leases, Py_ssize_t count) except -1:
+cdef inline int submit(StreamBase stream, Command* command, PyObject** leases, Py_ssize_t count) except -1:
     """`leases` hold all that the command uses. The caller keeps the stream open."""
+    cdef CaptureState state = NOT_CAPTURED
+    if stream._recording is None:
+        state = run(stream._timeline, command, leases, count, True)
+        if state == NOT_CAPTURED:
+            return 0
+    return record(stream, state, command, leases, count)
+
+
+cdef int record(
+    StreamBase stream, CaptureState state, Command* command, PyObject** leases, Py_ssize_t count
+) except -1:
+    """Into our own graph, or into that of the library which is capturing the stream."""
     cdef TimelineBase timeline = stream._timeline
-    cdef CaptureState state
-    if stream._recording is not None:
+    if state == NOT_CAPTURED:
         stream._recording.add(command, as_tuple(leases, count))
-        return 0
-    state = run(timeline, command, leases, count, True)
-    if state == CAPTURED:
+    elif state == CAPTURED:
         timeline.context.keep_for_capture(timeline.handle, as_tuple(leases, count))
         run(timeline, command, NULL, 0, False)
-    elif state == BLOCKED_BY_CAPTURE:
+    else:
         timeline.context.capture_state(timeline.handle)
         raise UnsupportedError(
             "another library is capturing a graph from a stream that is ordered with the default "
@@ -59,22 +68,13 @@ cdef inline CaptureState run(
     TimelineBase timeline, Command* command, PyObject** leases, Py_ssize_t count, bint for_real
 ) except? BLOCKED_BY_CAPTURE:
     """If `for_real`, the command takes a ticket, and is left out where a capture is in the way."""
-    cdef ContextBase context = timeline.context
-    cdef Entries* entries = &context.entries
+    cdef Entries* entries = &timeline.context.entries
     cdef uintptr_t entry = entry_for(entries, command.action)
     cdef CaptureState state = NOT_CAPTURED
     cdef Visit visit
     cdef int code, restored = 0
     if entry == 0:
-        if for_real:
-            state = context.capture_state(timeline.handle)
-        if state == NOT_CAPTURED:
-            try:
-                call_driver(context.driver, command, timeline.handle)
-            finally:  # An exception can arrive after the work was queued.
-                if for_real:
-                    timeline.commit(leases, count)
-        return state
+        return run_in_python(timeline, command, leases, count, for_real)
     with nogil:  # The driver blocks while its queue is full.
         code = enter(entries, &visit, command.action != LAUNCH)
         if code == 0:
@@ -86,10 +86,25 @@ cdef inline CaptureState run(
     if code == 0 and for_real and state == NOT_CAPTURED:
         timeline.commit(leases, count)
     if code != 0 or restored != 0:
-        if command.action == LAUNCH:
-            raise context.driver.launch_error(code or restored)
-        raise context.driver.queue_error(ENTRY_NAMES[command.action], code or restored)
+        raise_failure(timeline.context.driver, command.action, code or restored)
     return state
+
+
+cdef CaptureState run_in_python(
+    TimelineBase timeline, Command* command, PyObject** leases, Py_ssize_t count, bint for_real
+) except? BLOCKED_BY_CAPTURE:
+    cdef CaptureState state = timeline.context.capture_state(timeline.handle) if for_real else NOT_CAPTURED
+    if state == NOT_CAPTURED:
+        try:
+            call_driver(timeline.context.driver, command, timeline.handle)
+        finally:  # An exception can arrive after the work was queued.
+            if for_real:
+                timeline.commit(leases, count)
+    return state
+
+
+cdef int raise_failure(driver, Action action, int code) except -1:
+    raise driver.launch_error(code) if action == LAUNCH else driver.queue_error(ENTRY_NAMES[action], code)
 
 
 cdef inline uintptr_t entry_for(Entries* entries, Action action) noexcept:
@@ -138,7 +153,7 @@ cdef int submit_plain(
     cdef Command command
     cdef Lease keep_open = stream.claim()
     command.action, command.target, command.source, command.count = action, target, source, count
-    return submit(stream, &command, PySequence_Fast_ITEMS(leases), len(leases))
+    return submit(stream, &command, leases_in(leases), len(leases))
 
 
 def queue_copy(StreamBase stream not None, uintptr_t target, uintptr_t source, size_t nbytes, *leases):
@@ -219,7 +234,7 @@ cdef class Recording:
                 submit(stream, &each.command, PySequence_Fast_ITEMS(each.leases), len(each.leases))
         finally:
             if also_used is not None:
-                stream._timeline.commit(PySequence_Fast_ITEMS(also_used), len(also_used))
+                stream._timeline.commit(leases_in(also_used), len(also_used))
 
     def add_to(self, driver, uintptr_t graph):
         """Appends each command to one of the driver's graphs."""

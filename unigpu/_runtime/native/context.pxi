@@ -128,13 +128,14 @@ cdef class ContextBase:
         return self.fork_depth != fork_depth
 
     cdef inline int require_own_process(self) except -1:
-        if self.fork_depth != fork_depth:
-            raise ForkError(
-                f"{self.device!r} was opened before this process was forked, and cannot be used in "
-                'the child. Start processes with multiprocessing.get_context("spawn"), or fork '
-                "before opening a device."
-            )
-        return 0
+        return 0 if self.fork_depth == fork_depth else self.refuse_child()
+
+    cdef int refuse_child(self) except -1:
+        raise ForkError(
+            f"{self.device!r} was opened before this process was forked, and cannot be used in the "
+            'child. Start processes with multiprocessing.get_context("spawn"), or fork before '
+            "opening a device."
+        )
 
     def check_process(self):
         self.require_own_process()

@@ -276,6 +276,7 @@ class ArrayBase(OnDevice):
     _root: ArrayBase | None
     _lease: Lease
     _closed: bool
+    _is_on_device: bool
     _layout: object
     def _close(self) -> None: ...
     def _view(

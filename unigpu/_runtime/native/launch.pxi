@@ -20,6 +20,7 @@ cdef enum:
 cdef enum Form:
     OTHER, INTEGER, FLOAT, DOUBLE, POINTER, VIEW
 
+cdef object ZERO = 0
 cdef dict FORMS = {"integer": INTEGER, "float32": FLOAT, "float64": DOUBLE, "pointer": POINTER, "view": VIEW}
 
 
@@ -67,11 +68,25 @@ cdef class SlotBase:
         return (
             array.dtype is self.accepted_dtype
             and array._context is context
-            and (array._contiguous if self.form == POINTER else len(array.shape) == self.rank)
+            and (array._contiguous if self.form == POINTER else PyTuple_GET_SIZE(array.shape) == self.rank)
             and (array._address | (array._stride_bits if self.form == VIEW else 0))
             & self.alignment_mask == 0
             and not (array._readonly and self.writes)
         )
+
+    cdef inline bint store_usual(self, value, ContextBase context, Draft* draft, char* place) noexcept:
+        """A Python number, or one of the device's own arrays like the last one for this pointer."""
+        cdef PyObject* lease
+        if self.form != POINTER:
+            return self.store_number(value, place)
+        if type(value) is not context.array_type or not self.takes(<ArrayBase>value, context):
+            return False
+        lease = (<ArrayBase>value).lease_or_none()
+        if lease == <PyObject*>None:
+            return False
+        hold(draft, <Lease>lease)
+        (<uintptr_t*>place)[0] = (<ArrayBase>value)._address
+        return True
 
     cdef inline int store_array(self, ArrayBase array, char* place) except -1:
         cdef int64_t* words = <int64_t*>place
@@ -92,12 +107,17 @@ cdef class SlotBase:
 cdef inline bint read_dim3(value, unsigned* out, int64_t* limits) noexcept:
     """Takes positive Python ints that are within the limits."""
     cdef int64_t length
-    cdef Py_ssize_t axis
     out[1] = out[2] = 1
-    if type(value) is not tuple:
-        length = small_int(value)
-        out[0] = <unsigned>length
-        return 0 < length <= limits[0]
+    if type(value) is tuple:
+        return read_lengths(value, out, limits)
+    length = small_int(value)
+    out[0] = <unsigned>length
+    return 0 < length <= limits[0]
+
+
+cdef bint read_lengths(value, unsigned* out, int64_t* limits) noexcept:
+    cdef int64_t length
+    cdef Py_ssize_t axis
     if not 1 <= len(<tuple>value) <= 3:
         return False
     for axis in range(len(<tuple>value)):
@@ -129,7 +149,7 @@ cdef struct Draft:
 cdef inline int begin_draft(Draft* draft, KernelBase kernel, Py_ssize_t most_arrays) except -1:
     """Unless this raises, `end_draft` must follow."""
     cdef Command* command = &draft.command
-    cdef Py_ssize_t count = len(kernel._slots)
+    cdef Py_ssize_t count = PyTuple_GET_SIZE(kernel._slots)
     command.action, command.target = LAUNCH, kernel.handle
     command.count, command.value_bytes = count, kernel.value_bytes
     command.values, command.pointers = <char*>draft.stack_values, draft.stack_pointers
@@ -164,6 +184,36 @@ cdef inline void end_draft(Draft* draft) noexcept:
         Py_XDECREF(draft.leases[index])
     if draft.heap != NULL:
         PyMem_Free(draft.heap)
+
+
+cdef bint store_unusual(
+    SlotBase slot, value, StreamBase queue, uintptr_t* cupy_stream, Draft* draft, char* place
+) except -1:
+    """Says whether the launch must wait for the kernel."""
+    cdef ContextBase context = queue._context
+    cdef ArrayBase array = None
+    cdef Lease lease
+    is_on_host = False
+    if type(value) is slot.numpy_type and slot.store_number(value.item(), place):
+        return False
+    if type(value) is cupy_array_type and slot.form == POINTER:
+        lease = lease_cupy_array(value, slot, queue._timeline, cupy_stream, place)
+        if lease is not None:
+            hold(draft, lease)
+            return False
+    if slot.form == POINTER or slot.form == VIEW:
+        array = <ArrayBase>value if type(value) is context.array_type else exchange(value, queue)
+    if array is None or not slot.takes(array, context):
+        converted, is_on_host = slot.convert(value, queue)
+        if type(converted) is bytes:
+            if len(<bytes>converted) != slot.size:
+                raise SystemError("an argument was converted to the wrong size")
+            memcpy(place, <char*><bytes>converted, slot.size)
+            return False
+        array = converted
+    hold(draft, array.claim())
+    slot.store_array(array, place)
+    return is_on_host
 
 
 cdef class KernelBase(OnDevice):
@@ -220,15 +270,19 @@ cdef class KernelBase(OnDevice):
         cdef uintptr_t cupy_stream
         cdef StreamBase queue = resolve(self._context, stream, &cupy_stream)
         cdef Lease keep_open = queue._lease
-        cdef bint must_wait
-        if count != len(self._slots):
-            raise self._count_error(count)
-        if not self.read_geometry(&draft.command.geometry, grid, block, shared_bytes):
-            grid, block, shared_bytes = self._check_geometry(grid, block, shared_bytes)
-            set_geometry(&draft.command.geometry, grid, block, shared_bytes)
+        cdef bint must_wait = False
+        cdef Py_ssize_t index
+        cdef PyObject* slot
+        cdef char* place
+        if count != PyTuple_GET_SIZE(self._slots) or not self.read_geometry(&draft.command.geometry, grid, block, shared_bytes):
+            self.check_call(&draft.command.geometry, count, grid, block, shared_bytes)
         begin_draft(&draft, self, count)
         try:
-            must_wait = self.store_arguments(&draft, args, queue, cupy_stream)
+            for index in range(count):
+                slot = PyTuple_GET_ITEM(self._slots, index)
+                draft.command.pointers[index] = place = draft.command.values + (<SlotBase>slot).offset
+                if not (<SlotBase>slot).store_usual(<object>args[index], self._context, &draft, place):
+                    must_wait |= store_unusual(<SlotBase>slot, <object>args[index], queue, &cupy_stream, &draft, place)
             submit_draft(&draft, queue)
             if must_wait:
                 queue._timeline.wait_for_all()
@@ -236,44 +290,11 @@ cdef class KernelBase(OnDevice):
             end_draft(&draft)
         return 0
 
-    cdef inline bint store_arguments(self, Draft* draft, PyObject** args, StreamBase queue, uintptr_t cupy_stream) except -1:
-        """Says whether the launch must wait for the kernel."""
-        cdef ContextBase context = self._context
-        cdef SlotBase slot
-        cdef ArrayBase array
-        cdef Lease lease
-        cdef char* place
-        cdef Py_ssize_t index
-        cdef bint must_wait = False
-        for index in range(len(self._slots)):
-            slot, value = <SlotBase>self._slots[index], <object>args[index]
-            draft.command.pointers[index] = place = draft.command.values + slot.offset
-            if slot.form == POINTER or slot.form == VIEW:
-                if type(value) is cupy_array_type and slot.form == POINTER:
-                    lease = lease_cupy_array(value, slot, queue._timeline, &cupy_stream, place)
-                    if lease is not None:
-                        hold(draft, lease)
-                        continue
-                array = <ArrayBase>value if type(value) is context.array_type else exchange(value, queue)
-                if array is not None and slot.takes(array, context):
-                    hold(draft, array.claim())
-                    slot.store_array(array, place)
-                    continue
-            elif slot.store_number(value, place):
-                continue
-            elif type(value) is slot.numpy_type and slot.store_number(value.item(), place):
-                continue
-            converted, is_on_host = slot.convert(value, queue)
-            must_wait |= <bint>is_on_host
-            if type(converted) is bytes:
-                if len(<bytes>converted) != slot.size:
-                    raise SystemError("an argument was converted to the wrong size")
-                memcpy(place, <char*><bytes>converted, slot.size)
-            else:
-                array = converted
-                hold(draft, array.claim())
-                slot.store_array(array, place)
-        return must_wait
+    cdef int check_call(self, Geometry* out, Py_ssize_t count, grid, block, shared_bytes) except -1:
+        if count != len(self._slots):
+            raise self._count_error(count)
+        grid, block, shared_bytes = self._check_geometry(grid, block, shared_bytes)
+        return set_geometry(out, grid, block, shared_bytes)
 
     # What the subclass supplies
 
@@ -293,27 +314,32 @@ cdef class KernelBase(OnDevice):
 cdef object call_kernel(PyObject* kernel, PyObject** args, size_t flagged_count, PyObject* names):
     """Spares a launch the tuple and the dict that `__call__` would be given."""
     cdef Py_ssize_t index, count = PyVectorcall_NARGS(flagged_count)
-    cdef tuple keywords = () if names == NULL else <tuple>names
-    cdef bint known = True
-    grid = block = stream = None
-    cdef object shared_bytes = 0
-    for index in range(len(keywords)):
-        name, value = keywords[index], <object>args[count + index]
-        if name is "grid":
-            grid = value
-        elif name is "block":
-            block = value
-        elif name is "stream":
-            stream = value
-        elif name is "shared_bytes":
-            shared_bytes = value
+    cdef PyObject* name
+    cdef PyObject* grid = NULL
+    cdef PyObject* block = NULL
+    cdef PyObject* stream = <PyObject*>None
+    cdef PyObject* shared_bytes = <PyObject*>ZERO
+    for index in range(0 if names == NULL else PyTuple_GET_SIZE(<object>names)):
+        name = PyTuple_GET_ITEM(<object>names, index)
+        if <object>name is "grid":
+            grid = args[count + index]
+        elif <object>name is "block":
+            block = args[count + index]
+        elif <object>name is "stream":
+            stream = args[count + index]
+        elif <object>name is "shared_bytes":
+            shared_bytes = args[count + index]
         else:
-            known = False
-    if known and grid is not None and block is not None:
-        (<KernelBase>kernel).launch(args, count, grid, block, shared_bytes, stream)
-        return None
-    options = {keywords[index]: <object>args[count + index] for index in range(len(keywords))}
-    return KernelBase.__call__(<object>kernel, *[<object>args[index] for index in range(count)], **options)
+            return call_with_dict(kernel, args, count, names)
+    if grid == NULL or block == NULL:
+        return call_with_dict(kernel, args, count, names)
+    (<KernelBase>kernel).launch(args, count, <object>grid, <object>block, <object>shared_bytes, <object>stream)
+
+
+cdef object call_with_dict(PyObject* kernel, PyObject** args, Py_ssize_t count, PyObject* names):
+    cdef tuple keywords = () if names == NULL else <tuple>names
+    options = dict(zip(keywords, as_tuple(args + count, len(keywords))))
+    return KernelBase.__call__(<object>kernel, *as_tuple(args, count), **options)
 
 
 def enable_vectorcall(cls):

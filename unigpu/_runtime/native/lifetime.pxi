@@ -58,11 +58,17 @@ cdef class Resource:
         self.cleanups.append(cleanup)
 
     cdef inline int use(self, TimelineBase timeline) except -1:
+        if self.timeline is not timeline:
+            return self.move_to(timeline)
+        self.ticket = timeline.issued
+        return 0
+
+    cdef int move_to(self, TimelineBase timeline) except -1:
         cdef TimelineBase previous = self.timeline
         cdef uint64_t ticket = self.ticket
         self.timeline = timeline
         self.ticket = timeline.issued
-        if previous is not timeline and previous is not None and ticket > previous.observed:
+        if previous is not None and ticket > previous.observed:
             self.remember(previous, ticket)
         return 0
 
@@ -157,6 +163,13 @@ cdef inline Lease new_lease(Resource resource):
     cdef Lease lease = Lease.__new__(Lease)
     lease.resource = resource
     return lease
+
+
+cdef PyObject** leases_in(tuple leases) except NULL:
+    for lease in leases:
+        if type(lease) is not Lease:
+            raise TypeError(f"expected a lease, not {type(lease).__name__}")
+    return PySequence_Fast_ITEMS(leases)
 
 
 def consume(list items, release, Py_ssize_t keep=0):

@@ -10,7 +10,7 @@ cdef object cupy_array_type = None, cupy_current_stream = None
 cdef object torch_is_initialized = None, torch_current_stream = None
 cdef DLPackExchangeAPI* torch_api = NULL
 cdef bint torch_has_started = False
-ctypedef uintptr_t (*StreamOfDevice)(int) except *
+ctypedef uintptr_t (*StreamOfDevice)(int) noexcept
 # The same as `cupy_current_stream` with no Python, which takes a tenth of a launch.
 cdef StreamOfDevice cupy_stream_of = NULL
 
@@ -30,13 +30,24 @@ cdef int find_neighbours() except -1:
     return 0
 
 
-cdef uintptr_t ask_cupy_stream(ContextBase context) except? 0:
+cdef inline uintptr_t ask_cupy_stream(ContextBase context) noexcept:
+    """`NOT_ASKED` if CuPy fails, as one for another vendor or driver does."""
+    cdef uintptr_t stream = 0
+    if cupy_stream_of != NULL:
+        stream = cupy_stream_of(context.index)
+    elif cupy_current_stream is not None:
+        return ask_cupy_in_python(context.index)
+    if stream in (0, NOT_ASKED) and PyErr_Occurred() != NULL:
+        PyErr_Clear()
+        return NOT_ASKED
+    return stream
+
+
+cdef uintptr_t ask_cupy_in_python(int index) noexcept:
     try:
-        if cupy_stream_of != NULL:
-            return cupy_stream_of(context.index)
-        return 0 if cupy_current_stream is None else cupy_current_stream(context.index).ptr
+        return cupy_current_stream(index).ptr
     except Exception:
-        return NOT_ASKED  # It was built for another vendor or driver, so it has no stream here.
+        return NOT_ASKED
 
 
 cdef uintptr_t ask_torch_stream(ContextBase context) except? 0:
@@ -55,13 +66,20 @@ cdef uintptr_t ask_torch_stream(ContextBase context) except? 0:
     return <uintptr_t>stream
 
 
-cdef inline str capturing_neighbour(ContextBase context, uintptr_t* cupy_stream):
-    cdef uintptr_t torch_stream
+cdef inline bint may_be_capturing(ContextBase context, uintptr_t* cupy_stream) except -1:
+    """Whether either library's current stream is another than the default one."""
     if context.entries.is_capturing == 0:
-        return None
+        return False
     if len(loaded_modules) != modules_seen:
         find_neighbours()
     cupy_stream[0] = ask_cupy_stream(context)
+    return cupy_stream[0] != 0 or ask_torch_stream(context) != 0
+
+
+cdef str capturing_neighbour(ContextBase context, uintptr_t* cupy_stream):
+    cdef uintptr_t torch_stream
+    if not may_be_capturing(context, cupy_stream):
+        return None
     if cupy_stream[0] not in (0, NOT_ASKED) and context.capture_state(cupy_stream[0]) == CAPTURED:
         return "CuPy"
     torch_stream = ask_torch_stream(context)

@@ -96,9 +96,15 @@ cdef StreamBase search_scopes(ContextBase context):
 
 cdef inline StreamBase resolve(ContextBase context, stream, uintptr_t* cupy_stream):
     """`cupy_stream` receives CuPy's current stream, if that had to be asked for."""
-    cdef StreamBase found, scope = innermost_scope(context)
     cupy_stream[0] = NOT_ASKED
     context.require_own_process()
+    if stream is None and not any_scope_was_opened and not may_be_capturing(context, cupy_stream):
+        return context.default_stream
+    return resolve_with_care(context, stream, cupy_stream)
+
+
+cdef StreamBase resolve_with_care(ContextBase context, stream, uintptr_t* cupy_stream):
+    cdef StreamBase found, scope = innermost_scope(context)
     if stream is None:
         if scope is None:
             library = capturing_neighbour(context, cupy_stream)

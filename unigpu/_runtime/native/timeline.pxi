@@ -95,19 +95,22 @@ cdef class TimelineBase:
 
     def stamp(self, *leases):
         """Records that the operation just queued uses what `leases` hold."""
-        self.commit(PySequence_Fast_ITEMS(leases), len(leases))
+        self.commit(leases_in(leases), len(leases))
 
-    cdef int commit(self, PyObject** leases, Py_ssize_t count) except -1:
+    cdef inline int commit(self, PyObject** leases, Py_ssize_t count) except -1:
         # The ticket is taken after the work was queued, so a marker that reads it covers the work.
-        cdef Resource resource
         cdef bint shared = False
         cdef Py_ssize_t index
         self.issued += 1
         for index in range(count):
-            resource = (<Lease?>leases[index]).resource
-            resource.use(self)
-            shared |= resource.producer is not None
-        if shared:
+            (<Lease>leases[index]).resource.use(self)
+            shared |= (<Lease>leases[index]).resource.producer is not None
+        if shared or self.issued >= self.due:
+            self.follow_up(leases, count if shared else 0)
+        return 0
+
+    cdef int follow_up(self, PyObject** leases, Py_ssize_t count) except -1:
+        if count:
             self.hold_back({(<Lease>leases[index]).resource.producer for index in range(count)} - {None})
         if self.issued >= self.due:
             self.maintain()
