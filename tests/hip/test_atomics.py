@@ -59,7 +59,7 @@ def test_the_simulation_refuses_an_instruction_that_would_do_nothing(memory):
 @pytest.mark.parametrize(
     ("function", "options"),
     [
-        ("unsafeAtomicAdd", {}),
+        ("unsafeAtomicAdd", {"options": ["-munsafe-fp-atomics"]}),
         ("atomicAdd", {"options": ["-munsafe-fp-atomics"]}),
         ("atomicAdd", {"defines": {"UNIGPU_DEVICE_MEMORY_ATOMICS": 1}}),
     ],

@@ -80,7 +80,7 @@ def test_integer_atomics_are_instructions_wherever_those_work(architecture):
 @pytest.mark.parametrize(("architecture", "dtype"), FLOAT_ADDITIONS)
 def test_floats_are_added_by_an_instruction_on_request(architecture, dtype):
     for kernel in (
-        compiled(architecture)[f"unsafe_{dtype}"],
+        compiled(architecture, PROMISE)[f"unsafe_{dtype}"],
         compiled(architecture, PROMISE)[dtype],
         compiled(architecture, "-munsafe-fp-atomics")[dtype],
     ):

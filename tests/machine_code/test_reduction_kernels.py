@@ -153,7 +153,7 @@ PLANTED = {
 SOUND = """int4* mine = p + 4 * threadIdx.x;
            mine[0] = mine[1];
            __threadfence_system();
-           unsafeAtomicAdd((float*)(mine + 2), 1.0f)"""
+           atomicAdd((float*)(mine + 2), 1.0f)"""
 
 
 def planted(architecture):
@@ -161,7 +161,9 @@ def planted(architecture):
     source = "#include <hip/hip_runtime.h>\n" + "".join(
         f"__global__ void {name}(int4* p) {{ {body}; }}\n" for name, body in bodies.items()
     )
-    kernels = kernels_of(unigpu.compile(source, target=f"hip:{architecture}"))
+    kernels = kernels_of(
+        unigpu.compile(source, target=f"hip:{architecture}", options=["-munsafe-fp-atomics"])
+    )
     return {name: Launch(code) for name, code in kernels.items()}
 
 

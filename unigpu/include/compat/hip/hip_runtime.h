@@ -79,23 +79,8 @@ __device__ __forceinline__ uint64_t __lanemask_gt() {
 #define __match_any(value) __match_any_sync(__activemask(), value)
 #define __match_all(value, all_equal) __match_all_sync(__activemask(), value, all_equal)
 
-#if defined(UNIGPU_HIP)
-// As in AMD's header, floats get an instruction that may do nothing outside the device's memory.
-template <class Real>
-__device__ __forceinline__ unigpu::detail::enable_if_t<unigpu::detail::is_real<Real>::value, Real>
-unsafeAtomicAdd(Real* address, unigpu::detail::same_t<Real> value) {
-  return unigpu::detail::device_memory_atomic<unigpu::detail::Scope::device>(
-      static_cast<unigpu::detail::Add*>(nullptr), address, value);
-}
-template <class Other>
-__device__ __forceinline__
-    unigpu::detail::enable_if_t<!unigpu::detail::is_real<Other>::value, Other>
-    unsafeAtomicAdd(Other* address, unigpu::detail::same_t<Other> value) {
-  return atomicAdd(address, value);
-}
-#else
+// AMD's unsafe forms may do nothing on pinned or managed memory, so they are the safe ones here.
 #define unsafeAtomicAdd atomicAdd
-#endif
 #define unsafeAtomicMin atomicMin
 #define unsafeAtomicMax atomicMax
 #define safeAtomicAdd atomicAdd
