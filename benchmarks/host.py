@@ -134,8 +134,14 @@ class Bench:
         return batch, y.to_numpy
 
     def launch(self) -> Figures:
-        x, y = self.arrays()
+        (x, y), (u, v) = self.arrays(), self.arrays()
+
+        def named(kernel: Any = self.kernel, stream: Any = self.dev.default_stream) -> None:
+            for _ in range(BATCH):
+                kernel(1.0, u, v, N, grid=1, block=N, stream=stream)
+
         contenders = {"unigpu": (lambda: self.our_launches(x, y), y.to_numpy)}
+        contenders["with stream="] = named, v.to_numpy
         if self.dev.backend == "cuda":
             from cuda.bindings import driver
 

@@ -23,11 +23,13 @@ from interrupts import every_point
 
 import unigpu
 from unigpu import _selection
+from unigpu._compiler import translation
 from unigpu._runtime.memory import pinning, staging
 from unigpu.backend.specs import Spec
 from unigpu.testing.conformance.support import KERNELS, Latch, pattern
 
 X = pattern((8, 16), np.uint32)
+NUMBERS = itertools.count()
 SHAPE = {"grid": 1, "block": 32}
 MAKERS = {"allocate": "memory", "create_stream": "stream", "create_event": "event"}
 MAKERS |= {"load_module": "module", "import_memory": "import"}
@@ -94,6 +96,14 @@ def modules(device, given):
     return module.variable("counter", np.int32).to_numpy(), [6]
 
 
+def caches(device, given):
+    """A compile that is not yet on disk, and a layout that is not yet planned."""
+    size = 2 + next(NUMBERS)
+    module = device.compile(f"// Never compiled before: {size}")
+    device.empty((size, 2), np.uint8)[:, 0].fill(1)
+    return module.variable("counter", np.int32).to_numpy(), [5]
+
+
 def reductions(device, given):
     total, x = unigpu.reduction("sum", np.uint32), given.x
     y, bins = x.T.copy(), device.zeros(120, np.uint32)
@@ -134,7 +144,17 @@ def staged_transfers(device, given):
 
 
 # Only the cpu lets a process import its own memory.
-PARTS = [pools, streams, modules, reductions, graphs, host_memory, staged_transfers, sharing]
+PARTS = [
+    pools,
+    streams,
+    modules,
+    caches,
+    reductions,
+    graphs,
+    host_memory,
+    staged_transfers,
+    sharing,
+]
 
 
 @pytest.fixture
@@ -191,12 +211,24 @@ def settled(device):
 
 @pytest.mark.parametrize("real_signal", [False, True], ids=["any exception", "SIGINT"])
 @pytest.mark.parametrize("part", PARTS, ids=lambda part: part.__name__)
-def test_an_interruption_at_any_point_leaves_the_device_sound(device, part, real_signal):
+def test_an_interruption_at_any_point_leaves_the_device_sound(
+    device, part, real_signal, monkeypatch, tmp_path
+):
     if part is sharing and device.backend != "cpu":
         pytest.skip("a GPU does not let a process import its own memory")
+    if part is caches and device.target != "cpu":
+        pytest.skip("the caches are the same for every device")
     if device.target.endswith("warp64"):
         pytest.skip("the size of a warp makes no difference to the runtime")
     given, staged = prepare(device), part is staged_transfers
+    if part is caches:
+        monkeypatch.setenv("UNIGPU_CACHE_DIR", str(tmp_path))
+        real = translation.translate
+
+        def translate(program, *arguments):
+            return given.variables if "Never" in program.source else real(program, *arguments)
+
+        monkeypatch.setattr(translation, "translate", translate)
     with (
         mock.patch.object(staging, "SMALLEST_STAGED_BYTES", 1 if staged else 1 << 30),
         mock.patch.object(staging, "_gains_from_staging", always),

@@ -61,7 +61,7 @@ def _conversion(to: np.dtype[Any], given: np.dtype[Any]) -> OperatorCode:
     return OperatorCode(name, to, given, "".join(f"{line}\n" for line in lines))
 
 
-def _prepare(destination: Array, source: Array) -> PreparedLaunch | Repeated:
+def _prepare(destination: Array, source: Array, stream: Stream) -> PreparedLaunch | Repeated:
     if destination.dtype == source.dtype:
         layout, word = _in_words(destination, source)
         dtype = np.dtype(f"V{word}")
@@ -69,12 +69,12 @@ def _prepare(destination: Array, source: Array) -> PreparedLaunch | Repeated:
     else:
         layout = layout_of(destination, source.strides)
         code = _conversion(destination.dtype, source.dtype)
-    return prepare_tuned(destination.device, code, layout, destination, source, exclusive=True)
+    return prepare_tuned(stream.device, code, layout, destination, source, exclusive=True)
 
 
 def _copy_disjoint(destination: Array, source: Array, stream: Stream) -> None:
-    key = destination._layout, source._layout
-    launch = _launches.get(key) or _launches.get_or_make(key, lambda: _prepare(destination, source))
+    key = stream._context, destination._layout, source._layout
+    launch = _launches.get_or_make(key, lambda: _prepare(destination, source, stream))
     launch(stream, destination, source)
 
 
