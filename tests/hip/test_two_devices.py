@@ -151,3 +151,16 @@ def test_hip_works_beside_cpu(pair):
         add(gpu.compile(SOURCE), on_cpu, on_gpu)
     with pytest.raises(TypeError, match="hip:1"):
         add(cpu.compile(SOURCE), on_gpu, on_cpu)
+
+
+def test_a_graph_copies_from_a_peer_and_the_other_device_is_not_recorded(pair):
+    first, second = pair
+    source, target = second.zeros(300, np.int32), first.zeros((2, 300), np.int32)
+    with first.capture() as graph:
+        target[0] = source
+        target[1] = source[::-1]
+        source[0] = 5
+    second.synchronize()
+    assert not target.to_numpy().any()
+    graph.launch()
+    assert target.to_numpy()[:, ::299].tolist() == [[5, 0], [0, 5]]

@@ -88,6 +88,31 @@ def test_fills_and_copies_of_every_kind(unigpu_device, kind):
             np.testing.assert_array_equal(guarded.read(), data)
 
 
+def test_variables_large_shared_memory_and_odd_numbers_of_arguments(unigpu_device):
+    names = [f"a{i}" for i in range(70)]
+    module = unigpu_device.compile(f"""
+        __constant__ int steps[3];
+        __device__ int total;
+        extern __shared__ int room[];
+        __global__ void none() {{ total += steps[0] + steps[2]; }}
+        __global__ void many(int last, {", ".join(f"int {name}" for name in names)}) {{
+            room[last] = {" + ".join(names)};
+            __syncthreads();
+            total += room[last];
+        }}""")
+    steps, total = (module.variable(name, np.int32) for name in ("steps", "total"))
+    given, nbytes = unigpu_device.asarray([10, 20], np.int32), 60 << 10
+    with unigpu_device.capture() as graph:
+        total.fill(1000)
+        steps.fill(0)
+        steps[1:] = given
+        module["none"](grid=1, block=1)
+        module["many"](nbytes // 4 - 1, *range(70), grid=1, block=1, shared_bytes=nbytes)
+    for _ in range(2):
+        graph.launch()
+        assert total.item() == 1020 + sum(range(70))
+
+
 def test_strided_and_overlapping_copies(unigpu_device):
     host = pattern((12, 12), np.int32)
     guarded = Guarded(unigpu_device, host)
