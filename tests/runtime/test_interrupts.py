@@ -157,6 +157,14 @@ PARTS = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def _sigint_raises():
+    """A shell starts a background job with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.fixture
 def device(unigpu_device, monkeypatch):
     monkeypatch.setattr(pinning, "registries", {})
@@ -234,7 +242,7 @@ def test_an_interruption_at_any_point_leaves_the_device_sound(
         mock.patch.object(staging, "_gains_from_staging", always),
     ):
         run_and_check(part, device, given)
-        expected = settled(device)
+        expected, unnoticed = settled(device), 0
         points = (
             every_point(None, lambda: signal.raise_signal(signal.SIGINT))
             if real_signal
@@ -245,6 +253,7 @@ def test_an_interruption_at_any_point_leaves_the_device_sound(
             with contextlib.suppress(KeyboardInterrupt, *[MemoryError] * (part is host_memory)):
                 interrupted(part, device, given)
                 deliver_pending_signal()
+                unnoticed += real_signal
             assert device._context.resolve(None) is device.default_stream, number
             assert np._core.multiarray.get_handler_name() == "default_allocator", number
             device.synchronize()
@@ -253,6 +262,9 @@ def test_an_interruption_at_any_point_leaves_the_device_sound(
             found = settled(device)
             assert found == expected if real_signal else found[0] == expected[0], number
     assert number > 30
+    assert (
+        unnoticed < number / 10
+    )  # The last call is not interrupted, and a finalizer cannot raise.
 
 
 def test_a_fault_outlives_an_interrupted_wait_for_the_device():
