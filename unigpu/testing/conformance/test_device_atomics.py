@@ -27,7 +27,9 @@ def test_arithmetic(unigpu_device, module, name, kind):
     values = pattern(THREADS, dtype) - dtype.type(50)  # Unsigned ones wrap to the top of the range.
     values *= dtype.type(2**33 + 1 if dtype.itemsize == 8 else 1)
     cells = Guarded(unigpu_device, np.array([0, 0, 7, 7, 0, 0, 0, 0], dtype), kind=kind)
-    module[f"numbers<{name}>"](cells.array, unigpu_device.asarray(values), **LAUNCH)
+    # CUDA allows system scope on pinned memory only over a bus that has native atomics.
+    for_system = (unigpu_device.backend, kind) != ("cuda", "pinned")
+    module[f"numbers<{name}>"](cells.array, unigpu_device.asarray(values), for_system, **LAUNCH)
     found, total = cells.read(), values.sum(dtype=dtype)
     negated = (-values).sum(dtype=dtype)
     assert found[:5].tolist() == [total, negated, values.min(), values.max(), total]

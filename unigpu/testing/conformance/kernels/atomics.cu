@@ -4,12 +4,12 @@
 #include <hip/hip_runtime.h>
 
 template <class T>
-__device__ void update_number(T* cells, T value) {
+__device__ void update_number(T* cells, T value, bool for_system) {
   atomicAdd(cells + 0, value);
   atomicSub(cells + 1, value);
   atomicMin(cells + 2, value);
   atomicMax(cells + 3, value);
-  atomicAdd_system(cells + 4, value);
+  for_system ? atomicAdd_system(cells + 4, value) : atomicAdd(cells + 4, value);
   // Whatever the order, all that is swapped out and what stays add up to all that went in.
   atomicAdd(cells + 6, atomicExch(cells + 5, value));
   T seen = 0, expected;
@@ -20,8 +20,8 @@ __device__ void update_number(T* cells, T value) {
 }
 
 template <class T>
-__global__ void numbers(T* cells, const T* values) {
-  update_number(cells, values[blockIdx.x * blockDim.x + threadIdx.x]);
+__global__ void numbers(T* cells, const T* values, bool for_system) {
+  update_number(cells, values[blockIdx.x * blockDim.x + threadIdx.x], for_system);
 }
 
 template <class T>
