@@ -1,5 +1,6 @@
 """Fixtures for the tests of the compiler layer."""
 
+import numpy as np
 import pytest
 
 import unigpu
@@ -38,3 +39,39 @@ def compiles(nvrtc, cache_folder, monkeypatch):
     original = compiler.compile
     monkeypatch.setattr(compiler, "compile", lambda r: requests.append(r) or original(r))
     return requests
+
+
+@pytest.fixture(params=["cpu", "cuda:sm_90", "hip:gfx90a"])
+def target(request):
+    """Each kind of compiler. hipRTC is there under tests/simulated_amd/run."""
+    try:
+        compiler_for(request.param).identity()
+    except unigpu.UnavailableError as error:
+        pytest.skip(str(error))
+    return request.param
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes files into a new folder, and gives the path of the last."""
+
+    def write(files):
+        for name, contents in files.items():
+            path = tmp_path / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def value_of():
+    """What a module's kernel stores through its one parameter."""
+
+    def value_of(module, name="k", dtype=np.int32):
+        out = module.device.zeros(1, dtype)
+        module[name](out, grid=1, block=1)
+        return out.item()
+
+    return value_of

@@ -11,8 +11,9 @@ import warnings
 import pytest
 
 import unigpu
-from unigpu._compiler import cache, includes
-from unigpu._compiler.binary import Binary, Catalog
+from unigpu._compiler import build, cache
+from unigpu._compiler.binary import Binary
+from unigpu._compiler.catalog.entries import Catalog
 from unigpu.backend.registry import compiler_for
 
 SOURCE = "__global__ void k(int* p) { *p = 1; }"
@@ -64,8 +65,8 @@ def test_whatever_could_change_the_code_changes_the_key(nvrtc, compiles, monkeyp
         assert compile_with(options=[option]) == 1
     assert unigpu.compile(SOURCE, target="cuda:sm_80").target == "cuda:sm_80"
 
-    read = includes._read_shipped
-    monkeypatch.setattr(includes, "_read_shipped", lambda p: (read(p)[0] + "\n", read(p)[1]))
+    assert all(name in build._own_identity() for name in ("portability.h", "host_code.py"))
+    monkeypatch.setattr(build, "_own_identity", lambda: "upgraded")
     assert compile_with() == 1
     monkeypatch.setattr(compiler_for(nvrtc), "identity", lambda: "upgraded")
     assert compile_with() == 1
@@ -88,7 +89,7 @@ def test_a_warm_start_loads_no_compiler(nvrtc, cache_folder, project):
         import sys, unigpu
         unigpu.compile({SOURCE!r}, target={nvrtc!r})
         is_loaded = "libnvrtc" in open("/proc/self/maps").read()
-        print(is_loaded, "unigpu._compiler.discovery" in sys.modules)
+        print(is_loaded, "unigpu._compiler.translation" in sys.modules)
     """
     runs = [project.script(script, UNIGPU_CACHE_DIR=str(cache_folder)) for _ in range(2)]
     assert runs == ["True True\n", "False False\n"]
@@ -184,7 +185,8 @@ def test_a_full_disk_or_a_kill_in_mid_write_leaves_no_entry(cache_folder):
     script = f"""if True:
         import resource, signal, sys
         from unigpu._compiler import cache
-        from unigpu._compiler.binary import Binary, Catalog
+        from unigpu._compiler.binary import Binary
+        from unigpu._compiler.catalog.entries import Catalog
         signal.signal(signal.SIGXFSZ, getattr(signal, sys.argv[1]))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))

@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 
 import unigpu
 from unigpu._compiler import binary as binary_format
-from unigpu._compiler.discovery import discover
+from unigpu._compiler.catalog.hints import Hints
+from unigpu._compiler.catalog.signature_text import parse_signature
 from unigpu._compiler.names import canonical_name, demangle
-from unigpu._compiler.signature_text import parse_signature
+from unigpu._compiler.source.code import Code
 from unigpu.backend.registry import compiler_for
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -195,5 +196,7 @@ def test_fuzzed_signatures_and_names(text):
     )
 )
 def test_fuzzed_source(text):
-    with contextlib.suppress(unigpu.CompileError):
-        assert all(canonical_name(name) == name for name in discover(text, {}).kernels)
+    hints = Hints(Code(f"\n{text}", lambda file: False).own)
+    assert all(canonical_name(name) == name for name in hints.kernels)
+    assert hints.is_constant("a") in (True, False)
+    assert set(hints.field_names("a b")) <= set(text.replace("(", " ").replace(")", " ").split())

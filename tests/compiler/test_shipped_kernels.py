@@ -13,9 +13,9 @@ import pytest
 
 import unigpu
 from unigpu._compiler.build import build
+from unigpu._compiler.catalog.signature import layout
 from unigpu._compiler.names import template_of
 from unigpu._compiler.program import make_program
-from unigpu._compiler.signature import layout
 from unigpu.backend.registry import compiler_for
 
 PACKAGE = Path(unigpu.__file__).parent
@@ -87,7 +87,7 @@ def conformance_programs(tmp_path_factory):
 
 def checked_kernels(program, target):
     """The program's kernels, once their offsets and sizes have been compared with the image's."""
-    binary = build(program, target)
+    binary, _ = build(program, target)
     recorded = compiler_for(target).inspect(binary.image).kernels
     kernels = binary._catalog.kernels
     for name, entry in kernels.items():

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import unigpu
-from unigpu._compiler.signature import Element, layout
-from unigpu._compiler.signature_text import parse_signature
+from unigpu._compiler.catalog.signature import Element, layout
+from unigpu._compiler.catalog.signature_text import parse_signature
 from unigpu.backend.registry import compiler_for
 
 PREAMBLE = """

@@ -1,15 +1,13 @@
-"""Source files as people save them, includes, and the arguments of a compile."""
+"""Source files as people save them, and the arguments of a compile."""
 
 import codecs
 import os
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import unigpu
 from unigpu._compiler import text
-from unigpu._compiler.includes import MAX_INCLUDE_DEPTH
 from unigpu._compiler.program import make_program
 
 MAIN = """// Größe in µm
@@ -37,23 +35,23 @@ SAVED_AS = {
 }
 
 
-def value_of(module):
-    out = module.device.zeros(1, np.int32)
-    module["k"](out, grid=1, block=1)
-    return out.to_numpy()[0]
+@pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
+def test_a_file_gives_the_same_code_however_it_was_saved(write, target, save):
+    images = {
+        unigpu.compile(write({"sizes.h": header(HEADER), "main.cu": main(MAIN)}), target=target)
+        for main, header in ((str.encode, str.encode), (save, str.encode), (str.encode, save))
+    }
+    assert all("bytes: k>" in repr(binary) for binary in images)
+    if target.startswith("cuda"):  # The others name their symbols by a hash of the paths.
+        assert len({len(binary.image) for binary in images}) == 1
 
 
 @pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
-def test_a_file_gives_the_same_program_however_it_was_saved(tmp_path, save):
-    programs = []
-    for encode in (str.encode, save):
-        (tmp_path / "main.cu").write_bytes(encode(MAIN))
-        (tmp_path / "sizes.h").write_bytes(encode(HEADER))
-        programs.append(make_program(tmp_path / "main.cu"))
-    assert programs[0] == programs[1]
+def test_every_encoding_gives_the_same_text(save):
+    assert text.decode(save(MAIN), "main.cu") == MAIN
 
 
-def test_odd_paths_are_only_data(cpu, nvrtc, tmp_path):
+def test_odd_paths_are_only_data(cpu, nvrtc, tmp_path, value_of):
     folder = tmp_path / os.fsdecode(b'-a "b" \\ $(touch made) `c`; \n \xff \xe6\x97\xa5')
     folder.mkdir()
     (folder / "-main.cu").write_text(MAIN.rstrip() + " // ends in a backslash \\")
@@ -61,57 +59,6 @@ def test_odd_paths_are_only_data(cpu, nvrtc, tmp_path):
     assert value_of(cpu.compile(folder / "-main.cu", options=["-lineinfo"])) == 7
     assert unigpu.compile(folder / "-main.cu", target=nvrtc, options=["-lineinfo"]).log == ""
     assert not Path("made").exists()
-
-
-def test_includes_are_found_as_a_compiler_finds_them(cpu, tmp_path):
-    files = {
-        "src/main.cu": f"""
-            #include "../a/part.h"
-            #include "..\\b\\part.h"
-            #include "{tmp_path}/a/../a/part.h"
-            #define CHOSEN "chosen.h"
-            #include CHOSEN
-            #if __has_include("empty.h") && !__has_include("absent.h")
-            #include "empty.h"
-            #include <math.h>
-            __global__ void k(int* p) {{ *p = a + b + chosen + int(sqrtf(1e6f)); }}
-            #else
-            #include "absent.h"
-            #include "unreadable.h"
-            #endif""",
-        "src/chosen.h": "constexpr int chosen = 100;",
-        "src/empty.h": "",
-        "src/unreadable.h": "text with a \0",
-        "a/part.h": '#pragma once\n#include "common.h"\n#include "part.h"',
-        "a/common.h": "constexpr int a = 1;",
-        "b/part.h": '#include "common.h"',
-        "b/common.h": "constexpr int b = 10;",
-        "system/math.h": "#error a system folder does not displace the portable header",
-    }
-    for name, contents in files.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(contents)
-    module = cpu.compile(tmp_path / "src/main.cu", options=["-I", str(tmp_path / "system")])
-    assert value_of(module) == 1111
-
-
-def test_the_compiler_finds_no_file_behind_the_caches_back(nvrtc, tmp_path, monkeypatch):
-    (tmp_path / "here.h").write_text("")
-    monkeypatch.chdir(tmp_path)
-    for target in (nvrtc, "cpu"):
-        for source in ('#include "here.h"', '#include "given.h"'):
-            with pytest.raises(unigpu.CompileError, match="include_dirs="):
-                unigpu.compile(source, target=target, headers={"given.h": '#include "here.h"'})
-
-
-def test_a_late_instance_is_made_from_the_text_that_was_compiled(cpu, tmp_path):
-    path = tmp_path / "main.cu"
-    path.write_text("template <int N> __global__ void t(int* p) { *p = N; }")
-    module = cpu.compile(path)
-    path.unlink()
-    out = cpu.zeros(1, np.int32)
-    module["t<5>"](out, grid=1, block=1)
-    assert out.to_numpy()[0] == 5
 
 
 def test_a_nul_is_named_with_its_line(nvrtc):
@@ -151,6 +98,10 @@ def test_what_is_not_a_source_file_is_refused(tmp_path):
         ({"options": ["-std=c++23"]}, ValueError, "c\\+\\+20"),
         ({"options": ["-I"]}, ValueError, "needs a value"),
         ({"options": ["--pre-include=a.h"]}, ValueError, "cache"),
+        ({"options": ["-Wp,-include,a.h"]}, ValueError, "cache"),
+        ({"options": ["-Xclang", "-include"]}, ValueError, "cache"),
+        ({"options": ["-Xcudafe=--preinclude=a.h"]}, ValueError, "cache"),
+        ({"options": ["-MD"]}, ValueError, "what the compiler writes"),
         ({"options": ["-arch=sm_80"]}, ValueError, "target="),
         ({"options": ["-rdc=true"]}, ValueError, "relocatable=True"),
         ({"defines": ["A"]}, TypeError, "dict"),
@@ -177,7 +128,7 @@ def test_each_vendors_spelling_of_an_option_is_the_same_option():
     assert program.options == ()
 
 
-def test_ndebug_switches_assertions_off(cpu):
+def test_ndebug_switches_assertions_off(cpu, value_of):
     source = "__global__ void k(int* p) { assert(*p == 1); *p = 3; }"
     assert value_of(cpu.compile(source, defines={"NDEBUG": None})) == 3
 
@@ -190,38 +141,19 @@ def test_too_much_source_is_refused(tmp_path):
         make_program('#include "a.h"\n#include "b.h"', headers={"a.h": half, "b.h": half})
 
 
-def test_includes_may_nest_to_the_limit_and_no_deeper(nvrtc):
-    def chain(depth):
-        headers = {f"{n}.h": f'#include "{n + 1}.h"' for n in range(1, depth)}
-        return headers | {f"{depth}.h": "__global__ void deepest() {}"}
-
-    binary = unigpu.compile('#include "1.h"', target=nvrtc, headers=chain(MAX_INCLUDE_DEPTH))
-    assert "deepest" in repr(binary)
-    with pytest.raises(ValueError, match="128 files deep"):
-        make_program('#include "1.h"', headers=chain(MAX_INCLUDE_DEPTH + 1))
-    with pytest.raises(unigpu.CompileError, match="#pragma once"):
-        unigpu.compile('#include "a.h"', target=nvrtc, headers={"a.h": '#include "a.h"'})
-
-
-QUOTING = "#define QUOTE(x) #x\n#define NAME(x) QUOTE(x)\n"
-
-
 @pytest.mark.parametrize(
-    ("value", "include"),
-    [('"{}/part.h"', "PART"), ('"../part.h"', "PART"), ("inner/part.h", "NAME(PART)")],
+    "source",
+    [
+        "".join(f"#define M{n} M{n + 1} M{n + 1}\n" for n in range(60)) + "M0",
+        "#define TWICE(x) x x\n" + "TWICE(" * 60 + "a" + ")" * 60,
+        "#define M0(x) x x\n"
+        + "".join(f"#define M{n + 1}(x) M{n}(M{n}(x))\n" for n in range(6))
+        + "M6(a)",
+    ],
+    ids=["objects", "arguments", "both"],
 )
-def test_an_edit_is_seen_in_a_header_that_a_macro_names(cpu, tmp_path, value, include):
-    main = tmp_path / "src" / "main.cu"
-    (main.parent / "inner").mkdir(parents=True)
-    main.write_text(f"{QUOTING}#include {include}")
-    for number in (1, 2):
-        header = main.parent / value.strip('"').format(tmp_path)
-        header.write_text(f"__global__ void k(int* p) {{ *p = {number}; }}")
-        assert value_of(cpu.compile(main, defines={"PART": value.format(tmp_path)})) == number
-
-
-def test_an_absolute_path_that_macros_piece_together_is_refused(tmp_path):
-    (tmp_path / "part.h").write_text("")
-    source = f"{QUOTING}#include NAME(FOLDER/part.h)"
-    with pytest.raises(unigpu.CompileError, match="cache would not see"):
-        unigpu.compile(source, target="cpu", defines={"FOLDER": str(tmp_path)})
+def test_macros_that_explode_are_refused(nvrtc, source):
+    with pytest.raises(unigpu.CompileError, match="expand to more than 100,000,000"):
+        unigpu.compile(source, target=nvrtc)
+    unused = source.rpartition("\n")[0]
+    assert "no kernels" in repr(unigpu.compile(unused, target=nvrtc))

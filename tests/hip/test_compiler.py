@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import unigpu
-from unigpu._compiler.signature import layout
+from unigpu._compiler.catalog.signature import layout
 from unigpu.backend import CompileRequest
 from unigpu.backend.elf import Elf
 from unigpu.backend.registry import compiler_for

@@ -20,6 +20,7 @@ import pytest
 import unigpu
 from unigpu import _selection
 from unigpu._compiler import cache, translation
+from unigpu._compiler.source.files import Dependencies
 from unigpu._runtime.memory import staging
 from unigpu.backend import Driver, HostRegistration, Ipc, PeerAccess
 from unigpu.backend.specs import Spec
@@ -173,7 +174,7 @@ def cache_and_variables(device, given):
         mock.patch.multiple(
             cache, os=device._context.driver.os, _in_memory={}, _bytes_until_sweep={}
         ),
-        mock.patch.object(translation, "translate", return_value=given.variables),
+        mock.patch.object(translation, "translate", return_value=(given.variables, Dependencies())),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "the compile cache")

@@ -24,6 +24,7 @@ from interrupts import every_point
 import unigpu
 from unigpu import _selection
 from unigpu._compiler import translation
+from unigpu._compiler.source.files import Dependencies
 from unigpu._runtime.memory import pinning, staging
 from unigpu.backend.specs import Spec
 from unigpu.testing.conformance.support import KERNELS, Latch, pattern
@@ -234,7 +235,9 @@ def test_an_interruption_at_any_point_leaves_the_device_sound(
         real = translation.translate
 
         def translate(program, *arguments):
-            return given.variables if "Never" in program.source else real(program, *arguments)
+            if "Never" in program.source:
+                return given.variables, Dependencies()
+            return real(program, *arguments)
 
         monkeypatch.setattr(translation, "translate", translate)
     with (

@@ -9,7 +9,7 @@ from unigpu_toy import IMAGE, ToyDriver
 
 import unigpu
 from unigpu import _selection
-from unigpu._compiler.signature import Element, Parameter
+from unigpu._compiler.catalog.signature import Element, Parameter
 from unigpu._runtime.code.image import LoadedImage
 from unigpu._runtime.code.kernel import Kernel
 from unigpu._runtime.queue import timeline

@@ -4,54 +4,19 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
+from unigpu._compiler.catalog.entries import Catalog, Entry  # Old pickles look for them here.
 from unigpu._lazy import importing
 from unigpu.backend.elf import damaged, take, unpack
 from unigpu.backend.errors import CompileError
-
-if TYPE_CHECKING:
-    from unigpu._compiler.signature import Parameter
 
 MAGIC = b"\x89UNIGPU\n"
 FORMAT_VERSION = 1
 _HEADER = "<8sIQQ"
 _CHECKSUM_BYTES = 32
-
-
-class Entry(NamedTuple):
-    """A kernel, or a variable, which is described as a pointer to it would be."""
-
-    symbol: str
-    """Empty for a variable that has to be looked for among the image's symbols."""
-    table: tuple[int, ...]
-    labels: tuple[tuple[str, str], ...] = ()
-
-    def parameters(self) -> tuple[Parameter, ...]:
-        with importing():
-            from unigpu._compiler.probes import Label, decode
-
-        return decode(self.table, [Label(*label) for label in self.labels])
-
-
-class Catalog(NamedTuple):
-    """What the source said and the image does not, by C++ name."""
-
-    warp_size: int
-    kernels: Mapping[str, Entry] = {}
-    variables: Mapping[str, Entry] = {}
-    templates: tuple[str, ...] = ()
-    overloaded: tuple[str, ...] = ()
-    has_state: bool = False
-    """Whether a second image of the same source would have second copies of variables."""
-    is_adapted: bool = False
-    """Whether it was given 32-lane warps, unasked, because of its masks."""
-    is_relocatable: bool = False
-    private: tuple[str, ...] = ()
-    """Names that mean something else in any other binary that it is linked with."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -97,7 +62,15 @@ def encode(binary: Binary) -> bytes:
         import hashlib
         import json
 
-    record = {"target": binary.target, "log": binary.log, **binary._catalog._asdict()}
+    record: dict[str, Any] = {
+        "target": binary.target,
+        "log": binary.log,
+        **binary._catalog._asdict(),
+    }
+    for group in ("kernels", "variables"):
+        # The fields stand apart, so that an entry keeps the three items of format 1.
+        record[f"fields_of_{group}"] = {n: e.fields for n, e in record[group].items() if e.fields}
+        record[group] = {name: entry[:3] for name, entry in record[group].items()}
     description = json.dumps(record, separators=(",", ":")).encode()
     header = struct.pack(_HEADER, MAGIC, FORMAT_VERSION, len(description), len(binary.image))
     body = header + description + binary.image
@@ -133,12 +106,12 @@ def decode(data: bytes) -> Binary:
 
 
 def _decode_catalog(record: dict[str, Any]) -> Catalog:
-    variables = _decode_entries(record["variables"])
+    variables = _decode_entries(record, "variables")
     if any(len(entry.parameters()) != 1 for entry in variables.values()):
         raise ValueError("a variable has no type")
     return Catalog(
         warp_size=_typed(record["warp_size"], int),
-        kernels=_decode_entries(record["kernels"]),
+        kernels=_decode_entries(record, "kernels"),
         variables=variables,
         templates=tuple(_typed(name, str) for name in record["templates"]),
         overloaded=tuple(_typed(name, str) for name in record["overloaded"]),
@@ -146,14 +119,15 @@ def _decode_catalog(record: dict[str, Any]) -> Catalog:
         is_adapted=_typed(record["is_adapted"], bool),
         is_relocatable=_typed(record["is_relocatable"], bool),
         private=tuple(_typed(name, str) for name in record.get("private", ())),
+        warnings=tuple(_typed(text, str) for text in record.get("warnings", ())),
     )
 
 
-def _decode_entries(rows: dict[str, Any]) -> dict[str, Entry]:
-    entries = {}
-    for name, (symbol, table, labels) in rows.items():
+def _decode_entries(record: dict[str, Any], group: str) -> dict[str, Entry]:
+    entries, fields = {}, record.get(f"fields_of_{group}", {})
+    for name, (symbol, table, labels) in record[group].items():
         pairs = tuple((_typed(first, str), _typed(second, str)) for first, second in labels)
-        entries[name] = Entry(_typed(symbol, str), tuple(table), pairs)
+        entries[name] = Entry(_typed(symbol, str), tuple(table), pairs, tuple(fields.get(name, ())))
         entries[name].parameters()  # Raises now if it is ever going to.
     return entries
 

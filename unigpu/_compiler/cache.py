@@ -1,4 +1,4 @@
-"""The disk cache of binaries.
+"""The disk cache of binaries, and of the paths that each program's last compile depended on.
 
 Its entries are code that will be run, so the folder must be the user's alone. It is opened once
 for each operation, checked, and then used by its descriptor, so it cannot be swapped meanwhile.
@@ -19,14 +19,15 @@ from typing import NamedTuple
 
 from unigpu._compiler import binary as binary_format
 from unigpu._compiler.binary import Binary
+from unigpu._compiler.source.files import Dependencies
 from unigpu.backend.errors import CompileError
 
 LIMIT_BYTES = 512 << 20
 _MEMORY_ENTRIES = 256
 _ABANDONED_AFTER_S = 3600
-_OUR_FILE = r"[0-9a-f]{64}\.(unigpu|[0-9a-f]{16}\.tmp)"
+_OUR_FILE = r"[0-9a-f]{64}\.(unigpu|paths|[0-9a-f]{16}\.tmp)"
 
-_in_memory: dict[str, Binary] = {}
+_in_memory: dict[str, bytes] = {}
 """What could not be written. Only single operations touch it, which need no lock."""
 _warned: dict[str, object] = {}
 _bytes_until_sweep: dict[str, int] = {}
@@ -68,28 +69,47 @@ def clear() -> Usage:
 
 def fetch(key: str) -> Binary | None:
     """None if there is no intact entry. `key` is 64 hexadecimal digits."""
-    if (binary := _in_memory.get(key)) is not None:
-        return binary
-    name = f"{key}.unigpu"
-    with contextlib.suppress(OSError, CompileError), _opened() as directory:
-        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-        with open(name, "rb", opener=lambda n, _: os.open(n, flags, dir_fd=directory)) as file:
-            status = os.fstat(file.fileno())
-            is_usable = _is_private(status) and stat.S_ISREG(status.st_mode)
-            # The key inside tells a file that was renamed or copied over another.
-            if is_usable and file.read(len(key)) == key.encode():
-                with contextlib.suppress(OSError):
-                    os.utime(file.fileno())  # Eviction takes the least recently used.
-                return binary_format.decode(file.read())
+    with contextlib.suppress(CompileError):
+        return binary_format.decode(data) if (data := _read(f"{key}.unigpu")) else None
     return None
 
 
 def store(key: str, binary: Binary) -> None:
     """Never fails: what cannot be written is kept in memory, with one warning."""
+    _keep(f"{key}.unigpu", binary_format.encode(binary))
+
+
+def fetch_paths(key: str) -> Dependencies:
+    """Damage does no harm, since these paths only lead to the key of a binary."""
+    read, _, tried = os.fsdecode(_read(f"{key}.paths")).partition("\0\0")
+    return Dependencies(*(tuple(filter(None, paths.split("\0"))) for paths in (read, tried)))
+
+
+def store_paths(key: str, paths: Dependencies) -> None:
+    _keep(f"{key}.paths", os.fsencode("\0\0".join(map("\0".join, paths))))
+
+
+def _read(name: str) -> bytes:
+    if (data := _in_memory.get(name)) is not None:
+        return data
+    with contextlib.suppress(OSError), _opened() as directory:
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        with open(name, "rb", opener=lambda n, _: os.open(n, flags, dir_fd=directory)) as file:
+            status = os.fstat(file.fileno())
+            is_usable = _is_private(status) and stat.S_ISREG(status.st_mode)
+            # The name inside tells a file that was renamed or copied over another.
+            if is_usable and file.read(len(name)) == name.encode():
+                with contextlib.suppress(OSError):
+                    os.utime(file.fileno())  # Eviction takes the least recently used.
+                return file.read()
+    return b""
+
+
+def _keep(name: str, data: bytes) -> None:
     try:
-        _write(key, key.encode() + binary_format.encode(binary))
+        _write(name, name.encode() + data)
     except OSError as error:
-        _in_memory[key] = binary
+        _in_memory[name] = data
         for oldest in list(_in_memory)[:-_MEMORY_ENTRIES]:
             _in_memory.pop(oldest, None)
         token = object()
@@ -98,15 +118,15 @@ def store(key: str, binary: Binary) -> None:
                 f"the compile cache {folder()} cannot be used ({error.strerror}), so compiled "
                 "kernels are kept only in memory. UNIGPU_CACHE_DIR chooses another folder.",
                 RuntimeWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
 
 
-def _write(key: str, data: bytes) -> None:
+def _write(name: str, data: bytes) -> None:
     path = folder()
     with contextlib.suppress(FileExistsError):
         path.mkdir(mode=0o700, parents=True)
-    aside = f"{key}.{os.urandom(8).hex()}.tmp"
+    aside = f"{name.partition('.')[0]}.{os.urandom(8).hex()}.tmp"
     with _opened() as directory:
         # Listing a large folder is slow, so it is done at a process's first write and then rarely.
         remaining = _bytes_until_sweep.get(str(path), 0) - len(data)
@@ -118,7 +138,7 @@ def _write(key: str, data: bytes) -> None:
                 aside, "xb", opener=lambda n, f: os.open(n, f, 0o600, dir_fd=directory)
             ) as file:
                 file.write(data)
-            os.replace(aside, f"{key}.unigpu", src_dir_fd=directory, dst_dir_fd=directory)
+            os.replace(aside, name, src_dir_fd=directory, dst_dir_fd=directory)
         finally:
             _remove(aside, directory)
 

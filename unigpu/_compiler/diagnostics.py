@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from unigpu._compiler.text import DEFINES_NAME, REDUCTIONS_NAME, TEXT_NAME
@@ -11,6 +11,8 @@ from unigpu.backend.errors import CompileError
 
 TRAILER_NAME = "<kernels>"
 """What the log calls the lines that unigpu adds after the user's source."""
+FIELDS_NAME = "<fields>"
+"""And those that look for the fields of structs."""
 
 NARROW_MASK = "unigpu: 32-bit warp mask"
 """In the static assertion that the portability header fails for such a mask on 64 lanes."""
@@ -18,7 +20,7 @@ NARROW_MASK = "unigpu: 32-bit warp mask"
 _MAX_LINES = 60
 _MAX_COLUMNS = 400
 _ERROR = re.compile(
-    r"^(\S.*?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:fatal |catastrophic )?error\b", re.MULTILINE
+    r"^(\S.*?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:fatal |catastrophic )?error\b(.*)", re.MULTILINE
 )
 _LEADS_TO_ERROR = r"included from|^ +from |: +(In |required |recursively |At global|inlined)"
 _IGNORED_VECTOR = (
@@ -28,6 +30,11 @@ _IGNORED_VECTOR = (
 _TALLY = r"\d+ (catastrophic )?errors? detected in the compilation .*|Compilation terminated\."
 _USERS_OWN = (TEXT_NAME, DEFINES_NAME, REDUCTIONS_NAME)
 _TEMPORARY_FOLDER = r"(?<!\S)/\S*/(comgr|unigpu)-[\w-]+/(include/(?=unigpu/)|input/)"
+_MISSING_HEADER = re.compile(
+    r"""(?:cannot|could not) open source file "(.+?)"|'(.+?)' file not found"""
+    r"|error: (.+?): No such file or dir|no include path in which to search for (.+)"
+)
+_NVIDIAS_HEADER = r"(cuda|cub|thrust|nv|crt|cooperative_groups)/.*|(cu|nv|mma|coop|sm_)\w*\.h"
 
 # What a log shows, whether NVIDIA's compiler has the feature, and what to tell the user.
 _EXPLANATIONS = (
@@ -51,14 +58,12 @@ _EXPLANATIONS = (
     (
         r"<<<|\bcuda(Malloc|Memcpy|Free)|\bhip(Malloc|Memcpy|Free|LaunchKernelGGL)",
         False,
-        "Only device code is compiled. Remove the host code, and launch the kernels from Python.",
+        "Device code cannot use the runtime: allocate memory and launch the kernels from Python.",
     ),
     (
-        r"cannot open source file|could not open source file|file not found|No such file or dir"
-        r"|no include path",
+        r"nested (depth|too deeply)|includes itself",
         False,
-        "If the header is yours, pass its folder in include_dirs=. The host's own libraries are "
-        "not available to device code, and NVIDIA's come with the extra `cuda12` or `cuda13`.",
+        "If a header includes itself, give it a `#pragma once`.",
     ),
     (
         r"(call|reference) to __host__ function",
@@ -79,19 +84,30 @@ _EXPLANATIONS = (
 )
 
 
-class Location(NamedTuple):
+class Diagnostic(NamedTuple):
+    """One error in a log."""
+
     file: str
     line: int
+    message: str
+
+    @property
+    def place(self) -> tuple[str, int]:
+        return self.file, self.line
 
     @property
     def is_generated(self) -> bool:
         """Whether unigpu or the compiler wrote that line, after the user's source."""
         return self.file.startswith(("<", "__nv_")) and self.file not in _USERS_OWN
 
+    @property
+    def is_about_fields(self) -> bool:
+        return self.file == FIELDS_NAME or self.file.endswith("unigpu/fields.h")
 
-def error_locations(log: str) -> list[Location]:
-    """Where each error is, in the order of the log."""
-    return [_location(match) for match in _ERROR.finditer(log)]
+
+def errors_in(log: str) -> list[Diagnostic]:
+    """In the order of the log."""
+    return [_diagnostic(match) for match in _ERROR.finditer(log)]
 
 
 def refuse_ignored_vectors(log: str) -> None:
@@ -102,7 +118,12 @@ def refuse_ignored_vectors(log: str) -> None:
 
 
 def explain(
-    error: CompileError, summary: str, *, source: str = "", is_nvidia: bool = False
+    error: CompileError,
+    summary: str,
+    *,
+    source: str = "",
+    is_nvidia: bool = False,
+    notes: Sequence[str] = (),
 ) -> CompileError:
     """The error with `summary`, the part of the log that matters, and advice where there is any.
 
@@ -110,11 +131,12 @@ def explain(
     """
     # Once something has failed, the generated lines fail too, which tells nothing.
     later = list(_ERROR.finditer(error.log))[1:]
-    log = error.log[: next((m.start() for m in later if _location(m).is_generated), None)]
+    log = error.log[: next((m.start() for m in later if _diagnostic(m).is_generated), None)]
     log = re.sub(rf"{_TEMPORARY_FOLDER}|{_TALLY}", "", log)
     lines = re.sub(r"(?m)^(\S.*?)\((\d+)\): ", r"\1:\2: ", log).strip().splitlines()
     first = next((index for index, line in enumerate(lines) if _ERROR.match(line)), 0)
-    while first and re.search(_LEADS_TO_ERROR, lines[first - 1]):
+    earliest = max(first - _MAX_LINES // 2, 0)
+    while first > earliest and re.search(_LEADS_TO_ERROR, lines[first - 1]):
         first -= 1
     shown = lines[first:][:_MAX_LINES]
     excerpt = "\n".join(line[:_MAX_COLUMNS] for line in _quoting(shown, source)) or str(error)
@@ -123,13 +145,31 @@ def explain(
         for pattern, nvidia_has_it, sentence in _EXPLANATIONS
         if re.search(pattern, excerpt) and not (is_nvidia and nvidia_has_it)
     ]
+    advice += notes
+    if missing := _MISSING_HEADER.search(excerpt):
+        name = next(filter(None, missing.groups()))
+        advice.append(_advice_on_missing_header(name, is_nvidia=is_nvidia))
     if len(shown) < len(lines):
         advice.insert(0, "(The exception's `log` has the rest.)")
     return CompileError("\n".join([f"{summary}:", excerpt, *advice]), error.log)
 
 
-def _location(match: re.Match[str]) -> Location:
-    return Location(match[1], int(match[2] or match[3]))
+def _advice_on_missing_header(name: str, *, is_nvidia: bool) -> str:
+    advice = (
+        f"If {name} is yours, pass its folder in include_dirs=. If only host code needs it, "
+        f'headers={{"{name}": ""}} stands in for it.'
+    )
+    if not re.fullmatch(_NVIDIAS_HEADER, name):
+        return advice
+    if is_nvidia:
+        return (
+            f"{advice} Those of NVIDIA's that NVRTC takes come with the extra `cuda12` or `cuda13`."
+        )
+    return f"{advice} NVIDIA's own headers work only on cuda: put it under `#ifdef UNIGPU_CUDA`."
+
+
+def _diagnostic(match: re.Match[str]) -> Diagnostic:
+    return Diagnostic(match[1], int(match[2] or match[3]), match[4].partition(": ")[2])
 
 
 def _quoting(log_lines: list[str], source: str) -> Iterator[str]:
@@ -138,6 +178,6 @@ def _quoting(log_lines: list[str], source: str) -> Iterator[str]:
     for line, following in zip(log_lines, [*log_lines[1:], ""], strict=False):
         yield line
         if (match := _ERROR.match(line)) and not following.startswith(" "):
-            file, number = _location(match)
+            file, number, _ = _diagnostic(match)
             if file == TEXT_NAME and 0 < number <= len(source_lines):
                 yield f"{number:5} | {source_lines[number - 1]}"

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from unigpu._compiler.binary import Binary, Catalog, decode
+from unigpu._compiler.binary import Binary, decode
+from unigpu._compiler.catalog.entries import Catalog
 from unigpu._compiler.names import template_of
 from unigpu._lazy import importing
 from unigpu.backend.compiler import Linking
@@ -39,7 +40,7 @@ def compile(
     Blocks. Raises `CompileError`, or `UnavailableError` if the target's compiler is missing.
     """
     with importing():
-        from unigpu._compiler.build import build, warn_if_adapted
+        from unigpu._compiler.build import build, warn_about
         from unigpu._compiler.program import make_program
 
     program = make_program(
@@ -53,8 +54,8 @@ def compile(
         reductions=reductions,
         relocatable=relocatable,
     )
-    binary = build(program, target)
-    warn_if_adapted(binary, program.name)
+    binary, _ = build(program, target)
+    warn_about(binary, program.name)
     return binary
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import os
 import re
 from pathlib import Path
@@ -15,13 +15,9 @@ TEXT_NAME = "<source>"
 DEFINES_NAME = "<defines>"
 REDUCTIONS_NAME = "<reductions>"
 
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# A byte that is not UTF-8 stands for its Latin-1 character. Pasted code has no-break spaces.
+_PLAIN = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
+_PLAIN |= {0xA0: 0x20, 0xDCA0: 0x20}
 _IMAGE_MAGICS = (b"\x7fELF", b"\x89UNIGPU", b"\x50\xed\x55\xba", b"__CLANG_OFFLOAD_BUNDLE__")
 _FILE_NAME = r"(?i)[^\n;{}#]*\.(cu|cuh|hip|c|cc|cpp|cxx|h|hpp|inc|inl|ptx|cubin|fatbin)"
 
@@ -34,26 +30,33 @@ def require_within_limit(nbytes: int, name: str) -> None:
         )
 
 
-def read_file(path: Path) -> str:
-    """Raises `OSError` if the file cannot be read, and `ValueError` if it is not source."""
-    with path.open("rb") as file:
+def read_bytes(path: str | Path) -> bytes:
+    """Raises `OSError` if the file cannot be read, and `ValueError` if it is too large."""
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123  A warm start reads many.
         # A pipe's size is zero, and asking for the whole limit at once would allocate it.
         data = file.read(min(os.fstat(file.fileno()).st_size, MAX_SOURCE_BYTES) + 1)
         while len(data) <= MAX_SOURCE_BYTES and (more := file.read(max(len(data), 4096))):
             data += more
     require_within_limit(len(data), str(path))
+    return data
+
+
+def decode(data: bytes, name: str) -> str:
+    """Clean text from UTF-8, UTF-16, UTF-32 or Latin-1. Raises `ValueError` if it is not source."""
     if data.startswith(_IMAGE_MAGICS):
-        raise ValueError(f"{path} is compiled code, not source. Give it to Device.load().")
-    return clean(_decode(data, path), str(path))
+        raise ValueError(f"{name} is compiled code, not source. Give it to Device.load().")
+    try:
+        return clean(data.decode(json.detect_encoding(data), "surrogateescape"), name)
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{name} is damaged ({error}). Save it as UTF-8.") from None
 
 
 def clean(text: str, name: str) -> str:
     """Raises `ValueError` for a NUL, at which NVRTC would stop reading and report success."""
     require_within_limit(len(text), name)
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    if not text.isascii():
-        # Joined files have a mark in the middle, and pasted code has no-break spaces.
-        text = text.replace("\ufeff", "").replace("\xa0", " ").encode(errors="replace").decode()
+    if not text.isascii():  # Files that were joined have a byte-order mark in the middle.
+        text = text.replace("\ufeff", "").translate(_PLAIN).encode(errors="replace").decode()
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise ValueError(
@@ -61,6 +64,18 @@ def clean(text: str, name: str) -> str:
             "as \\\\0 or use a raw string."
         )
     return text.rstrip("\x1a")  # The end-of-file mark of DOS.
+
+
+def header(text: str, name: str) -> str:
+    """As `clean`, but a fault matters only if the header is really included."""
+    try:
+        return clean(text, name)
+    except ValueError as error:
+        return error_directive(error)
+
+
+def error_directive(error: Exception) -> str:
+    return f"#error {str(error)!a}"
 
 
 def refuse_file_name(source: str) -> None:
@@ -75,23 +90,8 @@ def refuse_file_name(source: str) -> None:
         )
 
 
-def line_directive(name: str) -> str:
+def line_directive(name: str, line: int = 1) -> str:
     """A line after which the compiler's messages speak of the file `name`."""
     # NVRTC copies the name into its PTX without escapes.
     plain = "".join(c if c.isprintable() and c not in '"\\' else "?" for c in name)
-    return f'#line 1 "{plain}"\n'
-
-
-def _decode(data: bytes, path: Path) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    start = data[:1024]
-    if encoding is None and start.count(0) * 4 > len(start):  # UTF-16 without its mark.
-        encoding = "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
-    try:
-        return data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        if encoding is not None:
-            raise ValueError(
-                f"{path} is not valid {encoding} ({error}). Save it as UTF-8."
-            ) from None
-        return data.removeprefix(codecs.BOM_UTF8).decode("latin-1")
+    return f'#line {line} "{plain}"\n'

@@ -1,214 +1,172 @@
-"""Compiles a program once, in the usual case, and learns its kernels' signatures on the way."""
+"""Turns a program into a binary. The steps, in their order:
+
+1. The compiler's preprocessor reads the files, which shows what they hold and which they are.
+2. The source is compiled as it stands, so that what compiles that way never changes.
+3. If that fails, it is compiled as nvcc would see it, without its host code.
+4. If a 32-bit mask meets 64 lanes, all of this is done again with logical warps of 32.
+"""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import contextlib
+import functools
+import tempfile
+import warnings
+from pathlib import Path
 
 from unigpu._compiler import diagnostics
-from unigpu._compiler.binary import Binary, Catalog, Entry
-from unigpu._compiler.discovery import discover
-from unigpu._compiler.names import demangle, template_of
-from unigpu._compiler.probes import read_probe
+from unigpu._compiler.binary import Binary
+from unigpu._compiler.catalog.census import Census, NotAKernelError, plain_request
+from unigpu._compiler.catalog.entries import Catalog
 from unigpu._compiler.program import Program
-from unigpu._compiler.text import TEXT_NAME, line_directive
-from unigpu.backend.compiler import Compiler, CompileRequest, CompileResult, CudaHeaders
-from unigpu.backend.errors import CompileError
-
-_MARKED_LAMBDA = re.compile(r"\](?:\s*__(?:host|device)__){1,2}(?=\s*[({])")
-
-
-class _Subject(NamedTuple):
-    """Something to ask the compiler about. Each has one line in the trailer after the source."""
-
-    kind: str
-    """`"kernel"` or `"variable"`."""
-    name: str
-    cast: str = ""
-    """Picks a kernel out of several functions of its name."""
+from unigpu._compiler.source.as_nvcc import OWN_PREFIX, AsNvcc
+from unigpu._compiler.source.by_name import NamedHeaders, has_no_directives
+from unigpu._compiler.source.declarations import UnbalancedError
+from unigpu._compiler.source.files import Dependencies, Files
+from unigpu._compiler.source.host_code import has_main
+from unigpu._compiler.source.macro_limit import require_bounded_macros
+from unigpu._compiler.source.unit import Unit, opening
+from unigpu._compiler.source.workspace import Workspace
+from unigpu.backend.compiler import Compiler, CompileResult, CudaHeaders, Preprocessing
+from unigpu.backend.errors import CompileError, UnavailableError, UnsupportedError
 
 
 def translate(
-    program: Program, target: str, compiler: Compiler, headers: Mapping[str, str]
-) -> Binary:
-    """`headers` are all that the program includes, unigpu's own too."""
-    warp_size = program.warp_size or compiler.warp_size
-    may_adapt = program.warp_size is None and warp_size > 32
-    translation = _Translation(program, compiler, headers, warp_size)
+    program: Program, target: str, compiler: Compiler, files: Files
+) -> tuple[Binary, Dependencies]:
+    """Raises `CompileError`, or `UnavailableError` if there is nowhere to write."""
+    given = (text for name, text in program.headers if not name.startswith("unigpu/"))
+    require_bounded_macros("\n".join([program.preamble, *given, program.source]))
     try:
-        # The compiler finds every narrow mask, but not in templates that are instantiated later.
-        if not (may_adapt and translation.found.has_narrow_mask):
-            try:
-                return translation.run(target, is_adapted=False)
-            except CompileError as error:
-                if not (may_adapt and diagnostics.NARROW_MASK in error.log):
-                    raise
-        return _Translation(program, compiler, headers, 32).run(target, is_adapted=True)
-    except CompileError as error:
-        summary = f"{program.name} does not compile for {target}"
-        if isinstance(error, _NotAKernelError):
-            summary = str(error)
-        is_nvidia = isinstance(compiler, CudaHeaders)
-        source = program.source.partition(line_directive(TEXT_NAME))[2]
-        raise diagnostics.explain(error, summary, source=source, is_nvidia=is_nvidia) from None
+        with contextlib.ExitStack() as cleanup:
+            return _Translation(program, compiler, files, cleanup).run(target)
+    except OSError as error:
+        raise UnavailableError(
+            f"the compiler's temporary files cannot be written ({error}): "
+            "set TMPDIR to a writable folder with free space"
+        ) from error
 
 
-class _NotAKernelError(CompileError):
-    """The source compiles, but one of the names in `kernels=` does not."""
+class _NarrowMaskError(Exception):
+    """The source needs warps of 32 lanes."""
 
 
 class _Translation:
-    """One program at one warp size."""
-
     def __init__(
-        self, program: Program, compiler: Compiler, headers: Mapping[str, str], warp_size: int
+        self, program: Program, compiler: Compiler, files: Files, cleanup: contextlib.ExitStack
     ) -> None:
-        self._program = program
-        self._compiler = compiler
-        self._headers = headers
-        self._warp_size = warp_size
-        self._source = (
-            f"#define UNIGPU_WARP_SIZE {warp_size}\n"
-            f"#define UNIGPU_NATIVE_WARP_SIZE {compiler.warp_size}\n"
-            f"{program.early_defines}"
-            "#include <unigpu/portability.h>\n"
-            "#include <unigpu/signature.h>\n"
-            f"{program.source}"
-        )
-        self._use_aliases = False
-        self.found = discover(self._source, dict(program.headers))
+        self._program, self._compiler, self._files = program, compiler, files
+        self._cleanup = cleanup
+        self._is_nvidia = isinstance(compiler, CudaHeaders)
+        self._preprocessor = compiler if isinstance(compiler, Preprocessing) else None
+        self._workspace: Workspace | None = None
+        self._notes: list[str] = []
 
-    def run(self, target: str, *, is_adapted: bool) -> Binary:
-        found = self.found
-        guessed = [name for name in found.kernels if name not in found.overloaded]
-        subjects = [
-            _Subject("kernel", n) for n in dict.fromkeys([*self._program.kernels, *guessed])
-        ]
-        subjects += [_Subject("variable", name) for name in found.variables]
+    def run(self, target: str) -> tuple[Binary, Dependencies]:
+        program = self._program
+        try:
+            try:
+                result, catalog = self._compile(program.warp_size or self._compiler.warp_size)
+            except _NarrowMaskError:
+                result, catalog = self._compile(32)
+                catalog = catalog._replace(is_adapted=True)
+        except CompileError as error:
+            summary = f"{program.name} does not compile for {target}"
+            raise diagnostics.explain(
+                CompileError(str(error), self._in_users_terms(error.log)),
+                str(error) if isinstance(error, NotAKernelError) else summary,
+                source=program.source,
+                is_nvidia=self._is_nvidia,
+                notes=self._notes,
+            ) from None
+        reader = self._workspace if self._workspace and self._preprocessor else self._named_headers
+        log = self._in_users_terms(result.log)
+        return Binary(target, result.image, log, catalog), reader.dependencies()
+
+    def _compile(self, warp_size: int) -> tuple[CompileResult, Catalog]:
+        start = opening(self._program, warp_size, self._compiler.warp_size)
+        try:
+            census = Census(self._program, self._compiler, self._as_it_stands(start))
+            if self._preprocessor and has_main(census.hints.declarations):
+                # On cpu, the constructors of the host's variables would run at loading.
+                with contextlib.suppress(CompileError, UnbalancedError):
+                    return self._compile_as_nvcc(start, warp_size)
+            return self._take(census, warp_size)
+        except NotAKernelError:
+            raise
+        except CompileError as error:
+            if self._preprocessor is None:
+                raise
+            first = error
+        try:
+            return self._compile_as_nvcc(start, warp_size)
+        except (UnbalancedError, UnsupportedError):
+            raise first from None
+        except CompileError as error:
+            # The first log is the better one for a fault that both show: it has the macros.
+            places = [[e.place for e in diagnostics.errors_in(f.log)[:1]] for f in (first, error)]
+            is_same = places[0] == places[1] and not self._notes
+            raise (first if is_same and not isinstance(error, NotAKernelError) else error) from None
+
+    def _as_it_stands(self, start: str) -> Unit:
+        if self._preprocessor and not has_no_directives(self._program):
+            try:
+                return self._open_workspace().read(start).unit
+            except UnsupportedError as error:
+                self._preprocessor = None
+                warnings.warn(
+                    f"{error}, so host code is not passed over, and an include that a macro names "
+                    "is looked for beside that macro.",
+                    RuntimeWarning,
+                    stacklevel=1,
+                )
+        return self._named_headers.unit(start)
+
+    def _compile_as_nvcc(self, start: str, warp_size: int) -> tuple[CompileResult, Catalog]:
+        reading = self._open_workspace().read(start, as_nvcc=True)
+        source = AsNvcc(reading, start, is_relocatable=self._program.relocatable)
         while True:
             try:
-                result = self._compile(subjects)
-                break
+                return self._take(Census(self._program, self._compiler, source.unit()), warp_size)
+            except NotAKernelError:
+                raise
             except CompileError as error:
-                subjects = self._without_wrong_guesses(subjects, error)
+                errors = diagnostics.errors_in(error.log)
+                if not source.learn_from(errors):
+                    self._notes = source.explain(errors[0].message if errors else error.log)
+                    raise
 
-        entries: dict[str, dict[str, Entry]] = {"kernel": {}, "variable": {}}
-        for number, (kind, name, _) in enumerate(subjects):
-            symbol = result.symbols.get(self._expression(number, subjects[number]), "")
-            probe = result.symbols.get(_probe(number))
-            if probe is None or (kind == "kernel" and not symbol):
-                raise CompileError(f"{name} is not a {kind}: the compiler has no symbol for it")
-            labels = found.kernels.get(name) or found.templates.get(template_of(name), ())
-            entries[kind][name] = Entry(symbol, read_probe(probe), labels)
-        catalog = Catalog(
-            warp_size=self._warp_size,
-            kernels=entries["kernel"],
-            variables=entries["variable"],
-            templates=tuple(found.templates),
-            overloaded=tuple(sorted(found.overloaded)),
-            has_state=bool(entries["variable"]) or self._has_other_state(result.image),
-            is_adapted=is_adapted,
-            is_relocatable=self._program.relocatable,
-            private=tuple(sorted(found.private)),
-        )
-        return Binary(target, result.image, result.log, catalog)
+    def _take(self, census: Census, warp_size: int) -> tuple[CompileResult, Catalog]:
+        may_adapt = self._program.warp_size is None and warp_size > 32
+        # The compiler finds every narrow mask, but not in templates that are instantiated later.
+        if may_adapt and census.hints.has_narrow_mask:
+            raise _NarrowMaskError
+        try:
+            return census.take(warp_size)
+        except CompileError as error:
+            if may_adapt and diagnostics.NARROW_MASK in error.log:
+                raise _NarrowMaskError from None
+            raise
 
-    def _has_other_state(self, image: bytes) -> bool:
-        """Symbols alone cannot tell: NVIDIA's compiler makes a variable of every constant."""
-        found = self.found
-        if found.has_hidden_state or self._program.relocatable or not found.templates:
-            return found.has_hidden_state
-        symbols = self._compiler.inspect(image).variables if found.possible_variables else ()
-        return not found.possible_variables.isdisjoint(map(demangle, symbols))
+    @functools.cached_property
+    def _named_headers(self) -> NamedHeaders:
+        return NamedHeaders(self._program, self._files, stand_ins=not self._is_nvidia)
 
-    def _compile(self, subjects: Sequence[_Subject]) -> CompileResult:
-        program = self._program
-        trailer = line_directive(diagnostics.TRAILER_NAME) if subjects else ""
-        kernels, addresses = [], []
-        for number, subject in enumerate(subjects):
-            kind, address = subject.kind, f"{subject.cast}&{subject.name}"
-            expression = self._expression(number, subject)
-            trailer += f"using unigpu_table_{number} = decltype(unigpu_describe_{kind}({address}));"
-            if kind == "kernel":
-                kernels.append(expression)
-                if self._use_aliases:
-                    trailer += f" constexpr auto& {expression} = *unigpu_pick_kernel({address});"
-            else:
-                addresses.append(expression)
-            trailer += "\n"
-        request = CompileRequest(
-            source=_without_marks_on_lambdas(self._source) + trailer,
-            headers={name: _without_marks_on_lambdas(text) for name, text in self._headers.items()},
-            kernels=tuple(kernels),
-            expressions=(*map(_probe, range(len(subjects))), *addresses),
-            options=program.options,
-            standard=program.standard,
-            fast_math=program.fast_math,
-            line_info=program.line_info,
-            relocatable=program.relocatable,
-        )
-        result = self._compiler.compile(request)
-        diagnostics.refuse_ignored_vectors(result.log)
-        return result
+    def _open_workspace(self) -> Workspace:
+        if self._workspace is None:
+            root = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="unigpu-"))
+            compiler = self._compiler
+            vendors = compiler.cuda_header_folders() if isinstance(compiler, CudaHeaders) else None
+            self._workspace = Workspace(
+                self._program, self._files, Path(root), self._preprocess, vendors
+            )
+        return self._workspace
 
-    def _expression(self, number: int, subject: _Subject) -> str:
-        if subject.kind == "variable":
-            return f"&{subject.name}"
-        return f"unigpu_kernel_{number}" if self._use_aliases else subject.name
+    def _preprocess(self, source: str, include_dirs: tuple[str, ...]) -> str:
+        if self._preprocessor is None:
+            raise UnsupportedError("the compiler does not show its preprocessor's output")
+        return self._preprocessor.preprocess(plain_request(self._program, source, include_dirs))
 
-    def _needs_cast(self, subject: _Subject) -> bool:
-        """C++ deduces nothing from the name of a kernel that a template shares, as `exp` does."""
-        name = subject.name
-        if subject.cast or name in self.found.overloaded or name not in self.found.parameter_lists:
-            return False
-        word = re.compile(rf"\b{re.escape(name)}\b")
-        return any(word.search(t) for h, t in self._headers.items() if h.startswith("unigpu/"))
-
-    def _with_cast(self, subject: _Subject) -> _Subject:
-        parameters = self.found.parameter_lists[subject.name]
-        without_defaults = re.sub(r" = [^,]*(?= [,)])", "", parameters)
-        return subject._replace(cast=f"(void (*){without_defaults})")
-
-    def _without_wrong_guesses(
-        self, subjects: list[_Subject], error: CompileError
-    ) -> list[_Subject]:
-        """Fewer or plainer subjects to try again with. Raises if the fault is the user's."""
-        locations = diagnostics.error_locations(error.log)
-        if not subjects or not locations or not locations[0].is_generated:
-            raise error
-        lines = {line for file, line in locations if file == diagnostics.TRAILER_NAME}
-        failed = [subject for line, subject in enumerate(subjects, 1) if line in lines]
-        if casts := {s: self._with_cast(s) for s in failed if self._needs_cast(s)}:
-            self._use_aliases = True
-            return [casts.get(subject, subject) for subject in subjects]
-        listed = [s.name for s in failed if s.kind == "kernel" and s.name in self._program.kernels]
-        if failed and not listed:
-            return [subject for subject in subjects if subject not in failed]
-        if not failed and not self._use_aliases:
-            # A kernel may share its name with a function of the device library, such as `norm`.
-            self._use_aliases = True
-            return subjects
-        if not failed and subjects[-1].kind == "variable":
-            # Some have no constant address. They are still found among the image's symbols.
-            self.found.has_hidden_state = True
-            return [subject for subject in subjects if subject.kind == "kernel"]
-        self._compile([])  # A missing brace, too, shows only after the end of the source.
-        if not listed:
-            raise error
-        name = listed[0]
-        reason = "is not a kernel, or its template arguments do not fit"
-        if name in self.found.overloaded:
-            reason = "is overloaded, so it names no one kernel. Rename all but one"
-        elif name in self.found.templates:
-            reason = f"is a template: name an instance, as in {name}<...>"
-        raise _NotAKernelError(f"{name} in {self._program.name} {reason}", error.log)
-
-
-def _without_marks_on_lambdas(text: str) -> str:
-    """NVRTC refuses `[=] __device__ (int i)`, and every compiler infers what it says."""
-    return _MARKED_LAMBDA.sub(lambda match: re.sub(r"\w", " ", match[0]), text)
-
-
-def _probe(number: int) -> str:
-    return f"&unigpu_probe<unigpu_table_{number}>"
+    def _in_users_terms(self, log: str) -> str:
+        log = log.replace(OWN_PREFIX, "")
+        return self._workspace.in_users_terms(log) if self._workspace else log

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from unigpu._lazy import importing
 from unigpu._operators.code import NO_DATA, OperatorCode
 from unigpu._operators.cpp_types import (
     NAMESPACE,
@@ -80,6 +81,16 @@ def _data_record(data: Mapping[str, object]) -> NDArray[Any]:
     return record
 
 
+def _edition_of_headers(preamble: str) -> str:
+    """A comment that changes with the files that it includes, since kernels are kept by source."""
+    if "include" not in preamble:
+        return ""
+    with importing():
+        from unigpu._compiler.source.mentions import digest_of_mentioned
+
+    return f"\n// Headers: {digest_of_mentioned(preamble)}\n"
+
+
 def define_user_operator(
     name: str,
     *,
@@ -116,7 +127,7 @@ def define_user_operator(
     source = string.Template(template).substitute(
         types,
         includes="\n".join(includes_for(left, right, *data_dtypes)),
-        preamble=including_outside(scope, preamble),
+        preamble=including_outside(scope, preamble) + _edition_of_headers(preamble),
         scope=scope,
         structs="\n".join(structs.definitions),
         name=name,

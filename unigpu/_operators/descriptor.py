@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from unigpu._compiler.signature import Parameter
+from unigpu._compiler.catalog.signature import Parameter
 from unigpu._operators.definition import Definition
 from unigpu._runtime.code.kernel import Kernel
 from unigpu._runtime.device import Device

@@ -7,6 +7,7 @@ from unigpu.backend.compiler import (
     CudaHeaders,
     ImageContents,
     Linking,
+    Preprocessing,
 )
 from unigpu.backend.driver import (
     DeviceInfo,
@@ -60,6 +61,7 @@ __all__ = [
     "ParameterLayouts",
     "PeerAccess",
     "PointerInfo",
+    "Preprocessing",
     "Probe",
     "QueueEntryPoints",
 ]

@@ -18,7 +18,7 @@ class CompileRequest:
     """Complete text. `#line` directives in it already name the user's files."""
     _: KW_ONLY
     headers: Mapping[str, str] = field(default_factory=dict)
-    """Every file that may be included, by name. They win over the system's headers."""
+    """Files that may be included, by name. They win over any folder's."""
     kernels: tuple[str, ...] = ()
     """C++ names, such as `ns::scale<float, 4>`, to instantiate and to make launchable."""
     expressions: tuple[str, ...] = ()
@@ -29,6 +29,12 @@ class CompileRequest:
     fast_math: bool = False
     line_info: bool = False
     relocatable: bool = False
+    include_dirs: tuple[str, ...] = ()
+    """Folders to search, in order. Only a `Preprocessing` compiler is given any: for every other,
+    `headers` holds all that may be included."""
+    code: str | None = None
+    """The user's part of the unit after preprocessing, for a compiler that picks its flags by what
+    the code uses. None if it is not known."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,8 @@ class CompileResult:
 
     A static variable's may be left out if `inspect` lists it under its usual mangled name.
     """
+    warnings: tuple[str, ...] = ()
+    """Each is given as a `PortabilityWarning`, also when the image comes from the cache."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,8 @@ class ImageContents:
     _: KW_ONLY
     complete: bool = True
     """False if part of the image is compressed, so that it may hold more than is listed."""
+    unexported: tuple[str, ...] = ()
+    """The symbols of variables that a driver cannot look up, such as a function's statics."""
 
 
 class Compiler(Protocol):
@@ -75,6 +85,17 @@ class Compiler(Protocol):
 
     def inspect(self, image: bytes) -> ImageContents:
         """Works with no toolchain. Raises `CompileError` for a damaged or foreign image."""
+
+
+@runtime_checkable
+class Preprocessing(Protocol):
+    """Optional for a `Compiler` that reads files itself, and can show what it makes of them."""
+
+    def preprocess(self, request: CompileRequest) -> str:
+        """The unit as `compile` would see it, with a line marker for every file that was read.
+
+        Raises as `compile` does, or `UnsupportedError` if this version of the toolchain cannot.
+        """
 
 
 @runtime_checkable

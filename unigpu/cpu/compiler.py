@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import re
-import warnings
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from unigpu._lazy import importing
 from unigpu.backend import CompileRequest, CompileResult, ImageContents
-from unigpu.backend.errors import CompileError, PortabilityWarning, UnavailableError
+from unigpu.backend.errors import CompileError, UnavailableError
 from unigpu.cpu import casts, flags, host, linker, objects, packing, toolchain
 from unigpu.cpu.objects import ObjectFile
 from unigpu.cpu.toolchain import Toolchain
@@ -22,6 +21,7 @@ _FOLDER = Path(__file__).parent
 _RECIPE = (
     *("abi.h", "prelude.h", "entry.h"),
     *("casts.py", "compiler.py", "flags.py", "linker.py", "objects.py"),
+    "../_vendor/options.py",
 )
 # About the mark that `__global__` puts on a static kernel, with the lines that quote the source.
 _HARMLESS_WARNING = re.compile(r"(?m)^.*warning: 'visibility' attribute ignored.*\n(?: .*\n)*")
@@ -49,24 +49,12 @@ class CpuCompiler:
 
     def compile(self, request: CompileRequest) -> CompileResult:
         tools = toolchain.find()
-        records = _name_records(request)
+        records, warnings = _name_records(request), flags.warnings_for(request, tools)
         engine_starts_threads = flags.engine_starts_threads(request, self._variant)
-        if flags.may_confuse_branches(request, tools):
-            warnings.warn(
-                "with Clang as the cpu compiler, __activemask and coalesced_threads may group "
-                "lanes that call one helper from different branches. Set CXX=g++.",
-                PortabilityWarning,
-                stacklevel=1,
-            )
         with _work_folder() as folder:
             source, output = folder / "source.cpp", folder / "source.o"
-            _write_headers(folder / "include", request.headers)
             _write(source, request.source + _epilogue(records))
-            arguments = [
-                *("-include", str(_FOLDER / "entry.h"), "-I", str(folder / "include")),
-                f"-ffile-prefix-map={folder}/=",
-                *flags.compile_flags(request, self._variant, tools),
-            ]
+            arguments = self._prepare(request, tools, folder)
             log = _make_object(tools, arguments, source, output)
             log = _HARMLESS_WARNING.sub("", log)
             data = output.read_bytes()
@@ -76,11 +64,20 @@ class CpuCompiler:
                 manifest = linker.describe(
                     code, self._variant, engine_starts_threads=engine_starts_threads
                 )
-                return CompileResult(packing.pack(data, manifest), log, symbols)
+                return CompileResult(packing.pack(data, manifest), log, symbols, warnings)
             linked, link_log = linker.make_loadable(
                 tools, output, code, self._variant, engine_starts_threads=engine_starts_threads
             )
-        return CompileResult(linked, log + link_log, symbols)
+        return CompileResult(linked, log + link_log, symbols, warnings)
+
+    def preprocess(self, request: CompileRequest) -> str:
+        tools = toolchain.find()
+        with _work_folder() as folder:
+            source, output = folder / "source.cpp", folder / "source.ii"
+            _write(source, request.source)
+            arguments = [*self._prepare(request, tools, folder), "-E", str(source)]
+            tools.run([*arguments, "-o", str(output)], "compilation failed")
+            return output.read_text(encoding="utf-8", errors="surrogateescape")
 
     def link(self, images: Sequence[bytes]) -> CompileResult:
         tools = toolchain.find()
@@ -112,6 +109,16 @@ class CpuCompiler:
             {name: kernel and kernel.parameters for name, kernel in manifest.kernels.items()},
             {name: size for name, (_, size) in manifest.variables.items()},
         )
+
+    def _prepare(self, request: CompileRequest, tools: Toolchain, folder: Path) -> list[str]:
+        """Writes the headers into `folder`, and gives the compiler's arguments."""
+        _write_headers(folder / "include", request.headers)
+        return [
+            *("-include", str(_FOLDER / "entry.h")),
+            *(f"-I{path}" for path in (folder / "include", *request.include_dirs)),
+            f"-ffile-prefix-map={folder}/=",
+            *flags.compile_flags(request, self._variant, tools),
+        ]
 
 
 def _make_object(tools: Toolchain, arguments: list[str], source: Path, output: Path) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from unigpu._vendor.options import Options, clang_flags, read_options
 from unigpu.backend import CompileRequest
 from unigpu.cpu import host
 from unigpu.cpu.toolchain import Toolchain
@@ -89,29 +90,53 @@ def engine_starts_threads(request: CompileRequest, variant: Variant) -> bool:
 
 def _is_instrumented(request: CompileRequest, variant: Variant) -> bool:
     """Threads that talk through volatile data must take turns at each access to it."""
-    if variant.check:
-        return True
-    texts = [text for name, text in request.headers.items() if not name.startswith("unigpu/")]
-    return any(
+    return variant.check or any(
         "volatile" in text and any(_VOLATILE_DATA.findall(text))
-        for text in (request.source, *texts)
+        for text in _users_texts(request, ("unigpu/",))
     )
 
 
-def may_confuse_branches(request: CompileRequest, tools: Toolchain) -> bool:
-    """Whether lanes ask who is with them, under a compiler that may merge the calls."""
-    return tools.is_clang and _asks_for_active_lanes(request, _ACTIVE_MASK)
-
-
 def _asks_for_active_lanes(request: CompileRequest, how: re.Pattern[str] = _ACTIVE_LANES) -> bool:
-    """Lanes that call one helper from two branches are at one line, and yet not together."""
-    texts = [t for name, t in request.headers.items() if not name.startswith(_DEFINE_ACTIVE_LANES)]
-    return any(how.search(text) for text in (request.source, *texts))
+    """The compiler must not merge such calls, or lanes of different branches form one group."""
+    return any(map(how.search, _users_texts(request, _DEFINE_ACTIVE_LANES)))
+
+
+def _users_texts(request: CompileRequest, own_headers: tuple[str, ...]) -> list[str]:
+    """What is really compiled, or failing that, all that might be."""
+    if request.code is not None:
+        return [request.code]
+    headers = request.headers.items()
+    return [request.source, *(text for name, text in headers if not name.startswith(own_headers))]
+
+
+def _read_options(request: CompileRequest, tools: Toolchain) -> Options:
+    return read_options(request.options, "clang" if tools.is_clang else "gcc")
+
+
+def warnings_for(request: CompileRequest, tools: Toolchain) -> tuple[str, ...]:
+    """Where the results may differ from a GPU's."""
+    options = _read_options(request, tools)
+    conditions = {
+        "with Clang as the cpu compiler, __activemask and coalesced_threads may group lanes that "
+        "call one helper from different branches. Set CXX=g++.": (
+            tools.is_clang and _asks_for_active_lanes(request, _ACTIVE_MASK)
+        ),
+        "--ftz=true has no effect on cpu, which cannot flush floats to zero without flushing "
+        "doubles too. Subnormal floats keep their values there.": options.flushes,
+        "--prec-div=false and --prec-sqrt=false have no effect on cpu, where division and square "
+        "roots stay correctly rounded. A GPU's results may differ in the last bits.": (
+            not request.fast_math and False in (options.divides_exactly, options.roots_exactly)
+        ),
+    }
+    return tuple(warning for warning, holds in conditions.items() if holds)
 
 
 def compile_flags(request: CompileRequest, variant: Variant, tools: Toolchain) -> list[str]:
     """The user's own options come last, so that they win."""
-    is_clang = tools.is_clang
+    is_clang, options = tools.is_clang, _read_options(request, tools)
+    if variant.check or _asks_for_active_lanes(request):
+        # At another level, accesses would escape the checker, and helpers would not be inlined.
+        options.level, options.debugs = None, False
     flags = [
         f"-std=gnu++{request.standard}",
         f"-DUNIGPU_NATIVE_WARP_SIZE={variant.warp_size}",
@@ -131,13 +156,15 @@ def compile_flags(request: CompileRequest, variant: Variant, tools: Toolchain) -
         flags += _EXACT_SITES_GCC.split()
     if not any(option.startswith(("-march=", "-mcpu=")) for option in request.options):
         flags.append("-march=native" if host.machine() == "x86_64" else "-mcpu=native")
-    if request.fast_math:
+    if request.fast_math and not options.divides_exactly:
         # Like the vendors' fast maths, and unlike -ffast-math, this keeps NaN and infinity.
         flags.append("-freciprocal-math")
+    if options.fuses is False and not is_clang:
+        flags.append("-fno-tree-vectorize")  # g++ 12 fuses complex products whatever it is told.
     if request.line_info or variant.check:
         flags += ["-gdwarf-4", "-g1"]
     if engine_starts_threads(request, variant):
         flags.append("-D__UNIGPU_CPU_ENGINE_STARTS__")
-    if any(_LATE_ALIGNAS.search(text) for text in (request.source, *request.headers.values())):
+    if any(map(_LATE_ALIGNAS.search, _users_texts(request, ()))):
         flags.append("-D__UNIGPU_CPU_LATE_ALIGNAS__")
-    return [*flags, *request.options]
+    return [*flags, *clang_flags(options)]

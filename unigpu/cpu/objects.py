@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from unigpu.backend import elf
 from unigpu.backend.elf import Elf, Symbol
+from unigpu.backend.errors import CompileError
 
 KERNEL_RECORD = "__unigpu_kernel_"
 ADDRESS_RECORD = "__unigpu_address_"
@@ -79,7 +80,9 @@ class ObjectFile:
 
     def target_of(self, record: str) -> str:
         """The symbol of the kernel or the variable that a record stands for."""
-        symbol = self._by_name[record]
+        symbol = self._by_name.get(record)
+        if symbol is None:
+            raise CompileError("the options make the compiler emit no machine code")
         field = symbol.value + (8 if record.startswith(KERNEL_RECORD) else 0)
         for offset, target, addend in self._references(symbol.section):
             if offset == field and target.type != _SYMBOL_SECTION:

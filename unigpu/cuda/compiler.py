@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import os
 import re
 from collections.abc import Sequence
 
 from unigpu._lazy import importing
-from unigpu._vendor.rtc import RuntimeCompiler, file_identity
+from unigpu._vendor.rtc import OPTIONS_FILE, RuntimeCompiler, file_identity
 from unigpu.backend.compiler import CompileRequest, CompileResult, ImageContents
-from unigpu.backend.errors import CompileError, UnavailableError
+from unigpu.backend.errors import CompileError, UnavailableError, UnsupportedError
 from unigpu.cuda import compiler_files, images
 
 
@@ -40,37 +41,37 @@ class CudaCompiler:
 
     def identity(self) -> str:
         files = [*compiler_files.find_headers(), compiler_files.find_library("nvrtc")]
-        return "\n".join([self._architecture, *map(file_identity, files), file_identity(__file__)])
+        identities = [*map(file_identity, files), *map(file_identity, (__file__, OPTIONS_FILE))]
+        return "\n".join([self._architecture, *identities])
 
     def cuda_header_folders(self) -> Sequence[str]:
         return [str(folder) for folder in compiler_files.find_headers()]
 
     def compile(self, request: CompileRequest) -> CompileResult:
-        library = compiler_files.load_library("nvrtc")
-        self._require_known_architecture(library)
-        options = [
-            f"--gpu-architecture={self._architecture}",
-            f"--std=c++{request.standard}",
-            "--device-as-default-execution-space",
-            "--device-int128",
-            *(f"--include-path={folder}" for folder in self.cuda_header_folders()),
-            *["--use_fast_math"] * request.fast_math,
-            *["--generate-line-info"] * request.line_info,
-            *["--relocatable-device-code=true"] * request.relocatable,
-            *request.options,
-        ]
-        result = RuntimeCompiler(library, "nvrtc").compile(
-            request.source,
-            # NVRTC searches the program's folder, and the cache would not know of what it found.
-            name="/nonexistent/unigpu_program.cu",
-            headers=request.headers,
-            options=options,
-            names={name: name for name in request.kernels + request.expressions},
-            output="CUBIN",
-        )
+        self._require_known_architecture()
+        result = self._run(request)
         if not result.image:
             raise CompileError(f"the options {request.options} make NVRTC emit no machine code")
         return result
+
+    def preprocess(self, request: CompileRequest) -> str:
+        """NVRTC has no option for this, but it hands those after `-Xcudafe` to its front end."""
+        self._require_known_architecture()
+        with os.fdopen(os.memfd_create("unigpu-preprocessed"), "rb") as output:
+            try:
+                self._run(
+                    request, "-Xcudafe=-E", f"-Xcudafe=--output=/proc/self/fd/{output.fileno()}"
+                )
+            except CompileError as error:
+                # It reports a failure in any case, since the later stages get no input.
+                if re.search(r"(?m)^\S.*\berror\b(?: #[\w-]+)?:", error.log):
+                    raise
+            text = output.read().decode(errors="surrogateescape")
+        if not text:
+            raise UnsupportedError(
+                f"NVRTC {compiler_files.nvrtc_version()} does not show its preprocessor's output"
+            )
+        return text
 
     def inspect(self, image: bytes) -> ImageContents:
         return images.inspect(image, self._capability)
@@ -83,7 +84,30 @@ class CudaCompiler:
             self.inspect(image)  # The linker trusts the offsets in its input.
         return link(images, self._architecture)
 
-    def _require_known_architecture(self, library: ctypes.CDLL) -> None:
+    def _run(self, request: CompileRequest, *extra_options: str) -> CompileResult:
+        folders = [*request.include_dirs, *self.cuda_header_folders()]
+        options = [
+            f"--gpu-architecture={self._architecture}",
+            f"--std=c++{request.standard}",
+            "--device-as-default-execution-space",
+            "--device-int128",
+            *(f"--include-path={folder}" for folder in folders),
+            *["--relocatable-device-code=true"] * request.relocatable,
+            *_chosen_flags(request),
+            *extra_options,
+        ]
+        return RuntimeCompiler(compiler_files.load_library("nvrtc"), "nvrtc").compile(
+            request.source,
+            # NVRTC searches the program's folder, and the cache would not know of what it found.
+            name="/nonexistent/unigpu_program.cu",
+            headers=request.headers,
+            options=options,
+            names={name: name for name in request.kernels + request.expressions},
+            output="CUBIN",
+        )
+
+    def _require_known_architecture(self) -> None:
+        library = compiler_files.load_library("nvrtc")
         count = ctypes.c_int()
         library.nvrtcGetNumSupportedArchs(ctypes.byref(count))
         known = (ctypes.c_int * count.value)()
@@ -95,3 +119,27 @@ class CudaCompiler:
                 f"It knows {', '.join(f'sm_{number}' for number in known)}. "
                 f"Check the target, or install {fix}."
             )
+
+
+def _chosen_flags(request: CompileRequest) -> list[str]:
+    """NVRTC always optimises, so of the levels only `-O0` and `-Ofast` make a difference."""
+    with importing():
+        from unigpu._vendor.options import read_options
+
+    options = read_options(request.options, "nvidia")
+    switches = {
+        "fmad": options.fuses,
+        "ftz": options.flushes,
+        "prec-div": options.divides_exactly,
+        "prec-sqrt": options.roots_exactly,
+    }
+    has_lines = (request.line_info or options.has_symbols) and not options.debugs
+    return [
+        *["--use_fast_math"] * (request.fast_math or options.level == "fast"),
+        *(f"--{name}={str(on).lower()}" for name, on in switches.items() if on is not None),
+        *["--generate-line-info"] * has_lines,
+        *["--device-debug"] * options.debugs,
+        *["--ptxas-options=-O0"] * (options.level == "0" and not options.debugs),
+        *["--disable-warnings"] * options.is_quiet,
+        *options.others,
+    ]

@@ -4,23 +4,18 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from unigpu._lazy import importing
-from unigpu._vendor.rtc import file_identity
+from unigpu._vendor.rtc import OPTIONS_FILE, file_identity
 from unigpu.backend.compiler import CompileRequest, CompileResult, ImageContents
 from unigpu.backend.errors import CompileError
 from unigpu.hip import images, libraries
 
-# What NVIDIA's fast maths does. -ffast-math would also assume that NaN and infinity never occur.
-_FAST_MATH = (
-    "-fgpu-flush-denormals-to-zero",
-    "-fno-hip-fp32-correctly-rounded-divide-sqrt",
-    # For math.h. -fgpu-approx-transcendentals does no more than this, and LLVM 17 lacks it.
-    "-D__CLANG_GPU_APPROX_TRANSCENDENTALS__",
-)
 _NO_BUILTIN_HEADER = "--hiprtc-no-builtin-header"
 _LATE_ALIGNAS = re.compile(r"\b__shared__\s+alignas\b")  # See platform_amd.h.
 # LLVM 19 says this as it crashes, and LLVM 21 as an ordinary error.
@@ -53,52 +48,27 @@ class HipCompiler:
 
     def identity(self) -> str:
         files = [libraries.load("hiprtc").path, libraries.load("amd_comgr").path, __file__]
-        return "\n".join([self._architecture, *map(file_identity, files)])
+        appended = os.environ.get("HIPRTC_COMPILE_OPTIONS_APPEND", "")
+        return "\n".join(
+            [self._architecture, appended, *map(file_identity, [*files, OPTIONS_FILE])]
+        )
 
     def compile(self, request: CompileRequest) -> CompileResult:
-        with importing():
-            from unigpu.hip import isolation  # A run that finds all in the cache never needs it.
-
-        self._require_known_architecture()
-        # hipRTC refuses an empty header.
-        headers = {name: text or "\n" for name, text in request.headers.items()}
-        # The portability header declares the device API, in a fraction of the time that AMD's
-        # built-in header takes and alike on every release.
-        options = ["-nogpuinc", "-nostdlibinc", "-nostdinc++", "-D__HIPCC_RTC__"]
-        if _can_omit_builtin_header():
-            options.append(_NO_BUILTIN_HEADER)
-        else:
-            headers["hiprtc_runtime.h"] = "\n"
-        if any(map(_LATE_ALIGNAS.search, [request.source, *headers.values()])):
-            options.append("-D__UNIGPU_HIP_LATE_ALIGNAS__")
-        options += [
-            f"--offload-arch={self._architecture}",
-            f"-std=c++{request.standard}",
-            "-fno-strict-return",  # Under NVIDIA's compiler, a function may leave its result out.
-            *_FAST_MATH * request.fast_math,
-            *["-gline-tables-only"] * request.line_info,
-            *["-fgpu-rdc"] * request.relocatable,
-            *request.options,
-        ]
         names = {name: name for name in request.kernels + request.expressions}
         if request.relocatable:
             names |= {name: f"&unigpu_name_of<{name}>" for name in request.expressions}
-        try:
-            result = isolation.compile(
-                request.source + _epilogue(request),
-                name="unigpu_program.cu",
-                headers=headers,
-                options=options,
-                names=names,
-                output="Bitcode" if request.relocatable else "Code",
-            )
-        except CompileError as error:
-            raise _with_advice(error) from None
+        result = self._run(request, _epilogue(request), names)
         symbols = {
             name: re.sub(r"^_Z14unigpu_name_ofI(?:TnDa)?XadL(.*)EEEvv.*", r"\1", symbol)
             for name, symbol in result.symbols.items()
         }
-        return CompileResult(result.image, result.log, symbols)
+        return replace(result, symbols=symbols)
+
+    def preprocess(self, request: CompileRequest) -> str:
+        """For relocatable code hipRTC returns whatever Clang wrote, without linking it."""
+        options = ("-Xclang", "-E", *["-U__CLANG_RDC__"] * (not request.relocatable))
+        request = replace(request, options=request.options + options, relocatable=True)
+        return self._run(request, "", {}).image.decode(errors="surrogateescape")
 
     def inspect(self, image: bytes) -> ImageContents:
         return images.inspect(image, self._architecture)
@@ -116,6 +86,46 @@ class HipCompiler:
                 options += ["-Xclang", "-mlink-bitcode-file", "-Xclang", str(path)]
             return self.compile(CompileRequest("\n", options=tuple(options)))
 
+    def _run(self, request: CompileRequest, epilogue: str, names: dict[str, str]) -> CompileResult:
+        with importing():
+            from unigpu.hip import isolation  # A run that finds all in the cache never needs it.
+
+        self._require_known_architecture()
+        # hipRTC refuses an empty header.
+        headers = {name: text or "\n" for name, text in request.headers.items()}
+        # The portability header declares the device API, in a fraction of the time that AMD's
+        # built-in header takes and alike on every release.
+        options = ["-nogpuinc", "-nostdlibinc", "-nostdinc++", "-D__HIPCC_RTC__"]
+        if _can_omit_builtin_header():
+            options.append(_NO_BUILTIN_HEADER)
+        else:
+            headers["hiprtc_runtime.h"] = "\n"
+        texts = [request.source, *headers.values()] if request.code is None else [request.code]
+        if any(map(_LATE_ALIGNAS.search, texts)):
+            options.append("-D__UNIGPU_HIP_LATE_ALIGNAS__")
+        chosen, warnings = _chosen_flags(request)
+        options += [
+            f"--offload-arch={self._architecture}",
+            f"-std=c++{request.standard}",
+            "-fno-strict-return",  # Under NVIDIA's compiler, a function may leave its result out.
+            *(f"-I{folder}" for folder in request.include_dirs),
+            *["-gline-tables-only"] * request.line_info,
+            *["-fgpu-rdc"] * request.relocatable,
+            *chosen,
+        ]
+        try:
+            result = isolation.compile(
+                request.source + epilogue,
+                name="unigpu_program.cu",
+                headers=headers,
+                options=options,
+                names=names,
+                output="Bitcode" if request.relocatable else "Code",
+            )
+        except CompileError as error:
+            raise _with_advice(error) from None
+        return replace(result, warnings=warnings)
+
     def _require_known_architecture(self) -> None:
         """hipRTC crashes, and says nothing, when it is given a target that it does not know."""
         known = _comgr_knows(self._architecture)
@@ -126,6 +136,31 @@ class HipCompiler:
                 f"{self._architecture}. Name one GPU and only features that it has, as `rocminfo` "
                 "prints them, or install a newer ROCm."
             )
+
+
+def _chosen_flags(request: CompileRequest) -> tuple[list[str], tuple[str, ...]]:
+    """Fast maths does what NVIDIA's does. -ffast-math would also rule out NaN and infinity."""
+    with importing():
+        from unigpu._vendor.options import clang_flags, read_options
+
+    options, is_fast = read_options(request.options, "amd"), request.fast_math
+    is_exact = [
+        not is_fast if exactly is None else exactly
+        for exactly in (options.divides_exactly, options.roots_exactly)
+    ]
+    flushes = is_fast if options.flushes is None else options.flushes
+    flags = [
+        *["-fgpu-flush-denormals-to-zero"] * flushes,
+        *["-fno-hip-fp32-correctly-rounded-divide-sqrt"] * (not any(is_exact)),
+        # For math.h. -fgpu-approx-transcendentals does no more than this, and LLVM 17 lacks it.
+        *["-D__CLANG_GPU_APPROX_TRANSCENDENTALS__"] * is_fast,
+        *clang_flags(options),
+    ]
+    warning = (
+        "AMD's compiler has one switch for --prec-div and --prec-sqrt, so on hip both division and "
+        "square roots stay correctly rounded. Set both to false for the quicker forms."
+    )
+    return flags, (warning,) * (any(is_exact) and not all(is_exact))
 
 
 def _comgr_knows(architecture: str) -> bool:

@@ -46,12 +46,17 @@ def inspect(image: bytes, target: str) -> ImageContents:
     built, kernels = _read_metadata(code)
     if not _runs_on(built, target):
         raise _wrong_gpu(f"hip:{built}", target)
-    variables = {
+    variables = _variables(code.symbols(dynamic=True))
+    unexported = tuple(name for name in _variables(code.symbols()) if name not in variables)
+    return ImageContents(kernels, variables, unexported=unexported)
+
+
+def _variables(symbols: list[elf.Symbol]) -> dict[str, int]:
+    return {
         symbol.name: symbol.size
-        for symbol in code.symbols(dynamic=True)
+        for symbol in symbols
         if symbol.type == elf.SYMBOL_OBJECT and symbol.section and not symbol.name.endswith(".kd")
     }
-    return ImageContents(kernels, variables)
 
 
 def unbundle(bundle: bytes, target: str) -> bytes:

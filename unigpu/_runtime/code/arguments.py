@@ -14,13 +14,13 @@ import numpy as np
 
 from unigpu._runtime.arrays.context import ArrayContext
 from unigpu._runtime.arrays.host_data import unmasked
-from unigpu._runtime.code import c_structs
+from unigpu._runtime.code import c_structs, struct_fields
 from unigpu._runtime.native.core import ArrayBase, SlotBase
 from unigpu._runtime.queue.stream import Stream
 from unigpu.backend.errors import ClosedError
 
 if TYPE_CHECKING:
-    from unigpu._compiler.signature import Parameter
+    from unigpu._compiler.catalog.signature import Parameter
 
 _INT64 = np.iinfo(np.int64)
 
@@ -118,11 +118,15 @@ class Slot(SlotBase):
                 f"{self._label} takes one NumPy value with {element.expected}, "
                 f"or a ctypes.Structure, not {type(value).__name__}"
             )
+        if value.dtype is self.accepted_dtype:
+            return unmasked(value).tobytes()
         if value.dtype.hasobject or not element.accepts(value.dtype):
             raise TypeError(
                 f"{self._label} takes {element.expected}, not {value.dtype} "
                 f"of {value.dtype.itemsize} bytes"
             )
+        struct_fields.require_dtype(element, value.dtype, self._label)
+        self.accepted_dtype = value.dtype
         return unmasked(value).tobytes()
 
     def _check_array(self, array: ArrayBase) -> None:
@@ -135,8 +139,10 @@ class Slot(SlotBase):
                 f"{label} was given an array of {array._context.spec}, which "
                 f"{self._context.spec} cannot reach. Copy it over with dev.asarray."
             )
-        if array.dtype is not self.accepted_dtype and not element.accepts(array.dtype):
-            raise TypeError(f"{label} takes an array of {element.expected}, not {array.dtype}")
+        if array.dtype is not self.accepted_dtype:
+            if not element.accepts(array.dtype):
+                raise TypeError(f"{label} takes an array of {element.expected}, not {array.dtype}")
+            struct_fields.require_dtype(element, array.dtype, label)
         if is_view and array.dtype.itemsize != element.size:
             raise TypeError(f"{label} takes elements of {element.size} bytes, not {array.dtype}")
         if is_view and len(array.shape) != parameter.rank:

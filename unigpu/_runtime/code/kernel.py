@@ -15,7 +15,7 @@ from unigpu._runtime.native.core import KernelBase, PreparedLaunch, enable_vecto
 from unigpu.backend import Dim3, KernelResources
 
 if TYPE_CHECKING:
-    from unigpu._compiler.signature import Parameter
+    from unigpu._compiler.catalog.signature import Parameter
 
 _SHARED_BYTES_WITHOUT_ASKING = 48 << 10
 

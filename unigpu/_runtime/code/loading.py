@@ -18,12 +18,11 @@ from unigpu.backend.specs import parse_target
 def compile_module(context: ArrayContext, source: str | os.PathLike[str], **options: Any) -> Module:
     """What `Device.compile` does."""
     with importing():
-        from unigpu._compiler.build import build_for_device, warn_if_adapted
+        from unigpu._compiler.build import build_for_device, warn_about
         from unigpu._compiler.program import make_program
 
-    program = make_program(source, **options)
-    binary = build_for_device(program, context.info.target)
-    warn_if_adapted(binary, program.name)
+    binary, program = build_for_device(make_program(source, **options), context.info.target)
+    warn_about(binary, program.name)
     return Module(context, binary.image, binary._catalog, program)
 
 

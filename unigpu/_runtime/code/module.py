@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import re
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from numpy.typing import DTypeLike
 
-from unigpu._compiler.binary import Catalog
+from unigpu._compiler.catalog.entries import Catalog
 from unigpu._compiler.names import canonical_name, demangle, template_of
 from unigpu._lazy import importing
 from unigpu._runtime.arrays.array import Array
@@ -96,7 +97,7 @@ class Module(OnDevice):
         if signature is None:
             return self[name]
         with importing():
-            from unigpu._compiler.signature_text import parse_signature
+            from unigpu._compiler.catalog.signature_text import parse_signature
 
         if not isinstance(name, str):
             raise TypeError(f"a kernel is named by a str, not {type(name).__name__}")
@@ -124,7 +125,9 @@ class Module(OnDevice):
         """
         if not isinstance(name, str):
             raise TypeError(f"a variable is named by a str, not {type(name).__name__}")
-        plain_name = "".join(name.split()).removeprefix("::")
+        plain_name = name
+        with contextlib.suppress(ValueError):  # It may be a symbol.
+            plain_name = canonical_name(name)
         if plain_name in self._catalog.overloaded:
             raise KeyError(f"{name} is defined more than once, so it names no one variable")
         entry = self._catalog.variables.get(plain_name)
@@ -168,7 +171,7 @@ class Module(OnDevice):
         is_instance = template_of(name) in catalog.templates
         if self._program is None and is_instance:
             raise KeyError(f"a binary holds no source: compile it with kernels=[{name!r}]")
-        if self._program is None or not (is_instance or _may_define(self._program, name)):
+        if self._program is None or not (is_instance or self._may_be_alias(self._program, name)):
             raise self._no_kernel(name)
         try:
             return self._compile_late(self._program, name)
@@ -184,7 +187,7 @@ class Module(OnDevice):
         catalog = self._catalog
         warp_size = catalog.warp_size if catalog.is_adapted else program.warp_size
         program = dataclasses.replace(program, kernels=(name,), warp_size=warp_size)
-        binary = build_for_device(program, self._context.info.target)
+        binary, _ = build_for_device(program, self._context.info.target)
         entry = binary._catalog.kernels[name]
         for other, known in catalog.kernels.items():
             if known.symbol == entry.symbol:  # Another spelling, such as `unsigned int`.
@@ -203,6 +206,16 @@ class Module(OnDevice):
         image = LoadedImage(self._loaded.context, binary.image)
         return Kernel(image, name, entry.symbol, entry.parameters())
 
+    def _may_be_alias(self, program: Program, name: str) -> bool:
+        """Whether a `using` or a macro may make this a kernel's name, as the compiler will tell."""
+        word = template_of(name).rpartition("::")[2]
+        known = [*self._catalog.kernels, *self._catalog.templates]
+        if any(template_of(other).rpartition("::")[2] == word for other in known):
+            return True
+        texts = [program.source, program.preamble, *(text for _, text in program.headers)]
+        contents = [*map(str.encode, texts), *(d for _, d in program.files if isinstance(d, bytes))]
+        return any(map(re.compile(rf"define\s+{word}\b".encode()).search, contents))
+
     def _no_kernel(self, name: str) -> KeyError:
         return KeyError(f"the module has no kernel {name!r}. {self._describe_kernels()}")
 
@@ -213,10 +226,3 @@ class Module(OnDevice):
         if not self._contents.complete:
             return "It is compressed, so its kernels are known only by their exact symbols"
         return f"Its kernels: {listed(map(demangle, self._contents.kernels))}"
-
-
-def _may_define(program: Program, name: str) -> bool:
-    """Whether the text seems to define a kernel that the search before compiling has missed."""
-    word = re.escape(template_of(name).rpartition("::")[2])
-    pattern = re.compile(rf"__global__[^;{{}}]{{0,1000}}\b{word}\s*\(")
-    return any(map(pattern.search, [program.source, *(text for _, text in program.headers)]))

@@ -9,10 +9,11 @@ import numpy as np
 
 from unigpu._compiler.names import demangle
 from unigpu._lazy import importing
+from unigpu._runtime.code.struct_fields import require_dtype
 from unigpu.backend.errors import UnsupportedError
 
 if TYPE_CHECKING:
-    from unigpu._compiler.signature import Element, Parameter
+    from unigpu._compiler.catalog.signature import Element, Parameter
 
 _NAMES_IN_MESSAGES = 30
 
@@ -30,7 +31,7 @@ def require_layout(
     name: str, parameters: tuple[Parameter, ...], recorded: tuple[tuple[int, int], ...] | None
 ) -> None:
     with importing():
-        from unigpu._compiler.signature import layout
+        from unigpu._compiler.catalog.signature import layout
 
     if recorded is None:
         raise UnsupportedError(
@@ -59,6 +60,7 @@ def require_variable_dtype(name: str, element: Element, dtype: np.dtype[Any]) ->
         element.scalar == "struct" or dtype == np.uint8 or same_integer or element.accepts(dtype)
     ):
         raise TypeError(f"{name} holds {element.spelling}: use {element.expected}, not {dtype}")
+    require_dtype(element, dtype, f"a kernel that uses {name}")
 
 
 def listed(names: Iterable[str]) -> str:

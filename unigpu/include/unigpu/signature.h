@@ -1,6 +1,6 @@
 // Spells a kernel's parameter types as integers in a template argument list. They come back to
 // Python inside the mangled name of unigpu_probe<...>, which every compiler can report.
-// unigpu/_compiler/probes.py reads them and must agree with the enums here.
+// unigpu/_compiler/catalog/probes.py reads them and must agree with the enums here.
 #ifndef UNIGPU_SIGNATURE_H_
 #define UNIGPU_SIGNATURE_H_
 
@@ -172,6 +172,10 @@ __host__ __device__ constexpr auto unigpu_pick_kernel(void (*kernel)(Parameters.
 
 template <class Table>
 __device__ char unigpu_probe;
+
+#ifdef UNIGPU_WITH_FIELDS
+#include <unigpu/fields.h>
+#endif
 
 #ifdef __CUDACC_RTC__
 #pragma nv_diagnostic pop

@@ -44,6 +44,8 @@ struct alignas(4) UNIGPU_PAIR {
   UNIGPU_PAIR() = default;
   constexpr UNIGPU_PAIR(const UNIGPU_SCALAR& x, const UNIGPU_SCALAR& y) : x(x), y(y) {}
   constexpr UNIGPU_PAIR(const UNIGPU_PAIR_RAW& raw) : x(UNIGPU_RAW{raw.x}), y(UNIGPU_RAW{raw.y}) {}
+  template <class Type, class = unigpu::detail::enable_if_t<unigpu::detail::is_number<Type>::value>>
+  explicit __device__ __forceinline__ UNIGPU_PAIR(Type both) : x(both), y(both) {}
   __device__ __forceinline__ operator UNIGPU_PAIR_RAW() const {
     return {UNIGPU_RAW(x).x, UNIGPU_RAW(y).x};
   }

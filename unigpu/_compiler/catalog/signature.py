@@ -31,6 +31,15 @@ SCALARS = {
 _COMPLEX_OF_PAIR = {"float32": "complex64", "float64": "complex128"}
 
 
+class Field(NamedTuple):
+    """A number, a vector or an array in a struct, or in a struct inside it."""
+
+    offset: int
+    scalar: str
+    """As an `Element`'s. `"void"` for bytes of which nothing is known."""
+    size: int
+
+
 class Element(NamedTuple):
     """The type of a value, or of what a pointer or a `View` refers to."""
 
@@ -44,6 +53,8 @@ class Element(NamedTuple):
     """As C++ writes it: `float4`."""
     lanes: int = 1
     """4 for `float4` and for `float[4]`; 2 for `__half2` and for the vendors' complex types."""
+    fields: tuple[Field, ...] = ()
+    """Those of a struct that are known."""
 
     def accepts(self, dtype: np.dtype[Any]) -> bool:
         """Whether an array of `dtype` holds such elements, or their lanes."""

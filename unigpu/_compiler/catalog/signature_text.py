@@ -4,7 +4,14 @@ from __future__ import annotations
 
 import re
 
-from unigpu._compiler.signature import SCALARS, Element, Parameter, make_element, make_parameter
+from unigpu._compiler.catalog.signature import (
+    SCALARS,
+    Element,
+    Field,
+    Parameter,
+    make_element,
+    make_parameter,
+)
 
 MAX_SIGNATURE_LENGTH = 65_536
 _MAX_STRUCT_DEPTH = 16
@@ -107,18 +114,22 @@ class _Parser:
         spelling = self._name() or "struct"
         self._expect("{")
         size, alignment = 0, 1
+        fields: list[Field] = []
         while not self._accept("}"):
             self._accept("const")
             base = self._element(depth)
             while True:
                 field = self._field(base)
-                size += -size % field.alignment + field.size
+                size += -size % field.alignment
+                fields += _fields_of(field, size, base.size)
+                size += field.size
                 alignment = max(alignment, field.alignment)
                 if not self._accept(","):
                     break
             if self._peek() != "}":
                 self._expect(";")
-        return Element("struct", max(1, size + -size % alignment), alignment, spelling)
+        size = max(1, size + -size % alignment)
+        return Element("struct", size, alignment, spelling, fields=tuple(fields))
 
     def _field(self, base: Element) -> Element:
         self._accept("const")
@@ -161,6 +172,14 @@ class _Parser:
 
     def _describe_next(self) -> str:
         return repr(self._peek()[:50]) if self._stack else "the end"
+
+
+def _fields_of(field: Element, offset: int, first_size: int) -> list[Field]:
+    """Of an array of structs, all but the first count as unknown bytes."""
+    if field.scalar != "struct":
+        return [Field(offset, field.scalar, field.size)]
+    rest = [Field(offset + first_size, "void", field.size - first_size)] * (field.size > first_size)
+    return [inner._replace(offset=offset + inner.offset) for inner in field.fields] + rest
 
 
 def _integer(words: list[str]) -> str:

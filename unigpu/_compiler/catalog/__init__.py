@@ -1,0 +1,1 @@
+"""What a program defines: its kernels and variables, with their names and types."""

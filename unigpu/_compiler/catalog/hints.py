@@ -1,0 +1,171 @@
+"""Finds a unit's kernels and variables in its text, to save a compile.
+
+A compiler tells their types only if it is given their names beforehand. A name that is found here
+wrongly, or only in the image, costs a second compile and changes no result.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+from collections import Counter, defaultdict
+
+from unigpu._compiler.catalog.probes import Label
+from unigpu._compiler.names import canonical_name
+from unigpu._compiler.source.declarations import (
+    MEMORY_SPACES,
+    QUALIFIERS,
+    TYPE_WORDS,
+    Declaration,
+    UnbalancedError,
+    declarations,
+    items_of,
+    split,
+)
+
+_NARROW_MASK = re.compile(
+    r"__(?:(?:shfl|ballot|any|all|match|reduce)\w*_sync|syncwarp)\s*\(\s*0[xX][fF]{8}[uU]?\s*[,)]"
+)
+_MAX_FIELD_NAMES = 512
+
+
+class Hints:
+    """What `code`, which has no literals or comments, seems to define, by qualified name."""
+
+    def __init__(self, code: str) -> None:
+        self._code = code
+        self.kernels: dict[str, tuple[Label, ...]] = {}
+        self.templates: dict[str, tuple[Label, ...]] = {}
+        self.parameter_lists: dict[str, str] = {}
+        """Each kernel's and template's, without default arguments."""
+        self.variables: dict[str, None] = {}
+        self.private: set[str] = set()
+        """Those that another file's of the same name would not be."""
+        self.declarations: list[Declaration] = []
+        self._definitions: Counter[str] = Counter()
+        with contextlib.suppress(UnbalancedError):
+            for declaration in declarations(code):
+                self.declarations.append(declaration)
+                self._note(declaration)
+        self.overloaded = {name for name, count in self._definitions.items() if count > 1}
+
+    @property
+    def has_narrow_mask(self) -> bool:
+        """Whether a warp function is plainly given the mask `0xffffffff`."""
+        # With `if constexpr` it may choose its masks by the warp's size, as the compiler will tell.
+        is_narrow = _NARROW_MASK.search(self._code)
+        return bool(is_narrow) and not re.search(r"\bif\s+constexpr\b", self._code)
+
+    def mentions(self, word: str) -> bool:
+        return word in self._words
+
+    def is_constant(self, name: str) -> bool:
+        """Whether a variable, by its unqualified name, is plainly one that nothing can write."""
+        if name not in self._words:
+            return False
+        outer = [d.items for d in self._by_name.get(name, ()) if not d.is_function]
+        inner = [words for words in self._statics if name in words]
+        return all(_is_constant(words, name) for words in outer + inner)
+
+    def field_names(self, text: str) -> list[str]:
+        """The names of the fields in the structs that `text` names, and in those inside them."""
+        fields: dict[str, None] = {}
+        pending, seen = [text], set()
+        while pending:
+            for word in dict.fromkeys(re.findall(r"[\w$]+", pending.pop())):
+                types = [] if word in seen else self._by_name.get(word, [])
+                seen.add(word)
+                inside = [d for d in types if not d.is_function]
+                while inside:
+                    declaration = inside.pop()
+                    members = [m for m in declaration.members if not m.is_function]
+                    fields |= dict.fromkeys(name for m in members for name in m.declarators)
+                    pending.append(" ".join(declaration.items))
+                    inside += members
+        return list(fields)[:_MAX_FIELD_NAMES]
+
+    @functools.cached_property
+    def _words(self) -> frozenset[str]:
+        return frozenset(re.findall(r"[\w$]+", self._code))
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[Declaration]]:
+        """Functions' definitions are left out."""
+        found = defaultdict(list)
+        with contextlib.suppress(UnbalancedError):
+            for declaration in self.declarations:
+                for name in () if declaration.body_start else declaration.names:
+                    found[name].append(declaration)
+        return found
+
+    @functools.cached_property
+    def _statics(self) -> list[list[str]]:
+        """The words of each statement that may give a variable static storage, at any depth."""
+        statements = re.findall(r"(?:[^;{}]|\{[^;{}]*+\}(?=\s*+,))++", self._code)
+        storage = re.compile(r"\b(?:static|__device__|__constant__|__managed__)\b")
+        return [re.findall(r"[\w$]+|[*,]", text) for text in statements if storage.search(text)]
+
+    def _note(self, declaration: Declaration) -> None:
+        head = declaration.head
+        if "__global__" in head and "__global__" in declaration.marks:
+            if declaration.is_defined_here and declaration.parameters_index is not None:
+                self._note_kernel(declaration, declaration.parameters_index)
+        elif not declaration.body_start and any(space in head for space in MEMORY_SPACES):
+            self._note_variables(declaration)
+
+    def _note_kernel(self, kernel: Declaration, index: int) -> None:
+        try:
+            name = canonical_name(_qualified(kernel, kernel.function_name))
+        except ValueError:
+            return
+        parameters = list(split(items_of(kernel.items[index][1:-1])))
+        labels = tuple(map(_label, parameters))
+        self.parameter_lists[name] = f"({', '.join(map(' '.join, parameters))})"
+        if _is_private(kernel):
+            self.private.add(name)
+        if kernel.is_template:
+            self.templates[name] = labels
+        elif not kernel.is_instance or "<" in name:
+            # Of two definitions, a wrong name is worse than none.
+            if self.kernels.setdefault(name, labels) != labels:
+                self.kernels[name] = ()
+            self._definitions[name] = 1 if kernel.is_instance else self._definitions[name] + 1
+
+    def _note_variables(self, declaration: Declaration) -> None:
+        items = set(declaration.items)
+        is_defined = "extern" not in items or not items.isdisjoint({"=", "{}"})
+        if declaration.is_template or declaration.is_instance or not is_defined:
+            return
+        if MEMORY_SPACES & items and items.isdisjoint({"constexpr", "typedef", "__shared__"}):
+            names = [n for n in declaration.declarators if not n.startswith("unigpu_")]
+            qualified = [_qualified(declaration, name) for name in names]
+            self.variables |= dict.fromkeys(qualified)
+            if _is_private(declaration) or "inline" not in items:
+                self.private.update(qualified)
+
+
+def _qualified(declaration: Declaration, name: str) -> str:
+    return "::".join([*filter(None, declaration.scope), name])
+
+
+def _is_private(declaration: Declaration) -> bool:
+    return "static" in declaration.items or "" in declaration.scope
+
+
+def _is_constant(words: list[str], name: str) -> bool:
+    before = words[: words.index(name)] if name in words else []
+    after_last_star = " ".join(before).rpartition("*")[2].split()
+    return "constexpr" in before or "const" in after_last_star
+
+
+def _label(parameter: list[str]) -> Label:
+    parameter = [item for item in parameter if item[0] not in "[<"]
+    words = [
+        word
+        for word, after in zip(parameter, [*parameter[1:], ""], strict=False)
+        if word.isidentifier() and word not in QUALIFIERS and after != "::"
+    ]
+    if len(words) < 2 or words[-1] in TYPE_WORDS:
+        return Label("", "".join(words[-1:]))
+    return Label(words[-1], "" if words[-2] == "View" else words[-2])

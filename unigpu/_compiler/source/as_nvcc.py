@@ -1,0 +1,139 @@
+"""A second way to compile a file, for one that fails as it stands: as nvcc or hipcc would see it.
+
+Its host code is passed over, `int64_t` is `long` as on Linux, and a name that it declares for
+itself hides the one in unigpu's headers. All of this is done to the preprocessor's output.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from unigpu._compiler.diagnostics import Diagnostic
+from unigpu._compiler.source import shipped
+from unigpu._compiler.source.code import Code
+from unigpu._compiler.source.declarations import Declaration, UnbalancedError, declarations
+from unigpu._compiler.source.host_code import DeviceCode
+from unigpu._compiler.source.unit import Unit, without_marks_on_lambdas
+from unigpu._compiler.source.workspace import Reading
+
+OWN_PREFIX = "unigpu_own_"
+"""Goes before a name that means something else in the file than in unigpu's headers."""
+
+_LONG_ON_LINUX = {
+    **dict.fromkeys(("int64_t", "intptr_t"), "long"),
+    **dict.fromkeys(("uint64_t", "uintptr_t"), "unsigned long"),
+}
+_RESPELLED = (
+    # Clang's preprocessor joins these, and its parser then sees a launch.
+    (r"operator\s*<<<", "operator<< <"),
+    # HIP makes a pair of one number, which NVIDIA's header cannot.
+    (r"\b(?:__)?half2\s*\(\s*(-?[0-9.]+f?)\s*\)", r"__float2half2_rn(\1)"),
+)
+_UNROLL = re.compile(r"(?m)^#pragma\s+unroll\b(.+)")
+
+
+class AsNvcc:
+    """Raises `UnbalancedError`."""
+
+    def __init__(self, reading: Reading, opening: str, *, is_relocatable: bool) -> None:
+        self._reading, self._opening = reading, opening
+        self._device_code = DeviceCode(
+            reading.unit.code,
+            wanted=" ".join(reading.unit.spellings.values()),
+            has_host_headers=bool(reading.host_headers),
+            is_relocatable=is_relocatable,
+        )
+        self._renamed = set(_LONG_ON_LINUX)
+
+    def unit(self) -> Unit:
+        original = self._reading.unit
+        code = original.code.edited(self._device_code.edits())
+        code = code.edited(self._renamings(code.own))
+        declared = {name for d in self._device_code.kept if not d.scope for name in d.names}
+        used = set(re.findall(r"\w+", code.own)) - declared
+        typedefs = "".join(
+            f"typedef {kind} {OWN_PREFIX}{name};\n"
+            for name, kind in _LONG_ON_LINUX.items()
+            if name not in declared
+        )
+        typedefs += self._host_types(used)
+        text = _without_stale_unrolls(without_marks_on_lambdas(code.text), used | declared)
+        for pattern, replacement in _RESPELLED:
+            text = re.sub(pattern, replacement, text)
+        return Unit(
+            f"{self._opening}{typedefs}{text}",
+            code,
+            is_exact=True,
+            include_dirs=original.include_dirs,
+            spellings={name: self._renaming(text) for name, text in original.spellings.items()},
+        )
+
+    def learn_from(self, errors: Sequence[Diagnostic]) -> bool:
+        """Whether the errors show a way to another unit."""
+        located = [d for error in errors for d in self._device_code.located(error)]
+        clashing = {name for d in located for name in self._clashes(d)} - self._renamed
+        self._renamed |= clashing
+        return bool(clashing) or self._device_code.give_up(errors)
+
+    def explain(self, message: str) -> list[str]:
+        """What was passed over that may account for an error."""
+        notes = self._device_code.explain(message)
+        headers = self._reading.host_headers
+        shown = [name for name in headers if re.split(r"[/_.]", name)[0] in message]
+        if shown := shown or list(headers if re.search(r"\bstd\b", message) else ()):
+            listed = ", ".join(f"<{name}>" for name in shown)
+            notes.append(f"Kernels cannot use the headers that were passed over: {listed}.")
+        return notes
+
+    def _host_types(self, used: set[str]) -> str:
+        """Those of host_types.h that are wanted. One may be made of another before it."""
+        text, _ = shipped.read(str(shipped.ROOT / "unigpu" / "host_types.h"))
+        wanted: list[str] = []
+        for declaration in reversed(list(declarations(Code(f"\n{text}", lambda _: False).own))):
+            if any(name in used and name not in self._ours for name in declaration.names):
+                wanted.insert(0, declaration.text)
+                used = used | set(declaration.items)
+        return "".join(f"{text}\n" for text in wanted)
+
+    def _clashes(self, declaration: Declaration) -> list[str]:
+        """Of several overloads of ours, the file may mean to replace one and to use the others."""
+        if declaration.scope or "__global__" in declaration.marks:
+            return []
+        return [name for name in declaration.names if self._ours.get(name, 2) <= 1]
+
+    @functools.cached_property
+    def _ours(self) -> Counter[str]:
+        """The global names in all but the user's files, each with its number of overloads."""
+        own = {part.file for part in self._reading.unit.code.own_parts}
+        overloads: Counter[str] = Counter()
+        with contextlib.suppress(UnbalancedError):
+            for d in declarations(Code(f"\n{self._reading.everything}", own.__contains__).own):
+                if not d.scope:
+                    overloads.update(dict.fromkeys(d.names, int(d.is_function)))
+        return overloads
+
+    def _renamings(self, text: str) -> list[tuple[int, int, str]]:
+        pattern = rf"((?:::\s*)?\b(?:cuda\s*::\s*)?std\s*::\s*)?\b({'|'.join(self._renamed)})\b"
+        return [
+            (match.start(), match.end(), OWN_PREFIX + match[2])
+            for match in re.finditer(pattern, text)
+            if not match[1] or match[2] in _LONG_ON_LINUX
+        ]
+
+    def _renaming(self, text: str) -> str:
+        for start, end, name in reversed(self._renamings(text)):
+            text = text[:start] + name + text[end:]
+        return " ".join(text.split())
+
+
+def _without_stale_unrolls(text: str, words: set[str]) -> str:
+    """Clang leaves macros in `#pragma unroll`, which would now be undefined. It is only a hint."""
+
+    def checked(pragma: re.Match[str]) -> str:
+        return pragma[0] if set(re.findall(r"\b[A-Za-z_]\w*", pragma[1])) <= words else ""
+
+    return _UNROLL.sub(checked, text)

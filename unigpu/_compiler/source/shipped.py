@@ -1,0 +1,33 @@
+"""The headers that come with unigpu."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2] / "include"
+PORTABLE = ROOT / "compat"
+STAND_INS = ROOT / "toolkit"
+"""For NVIDIA's own headers, where the compiler has none."""
+
+
+@functools.cache
+def names(*, stand_ins: bool) -> dict[str, str]:
+    """The path of each header, by the name that includes it."""
+    roots = [(ROOT / "unigpu", "unigpu/"), (PORTABLE, "")] + [(STAND_INS, "")] * stand_ins
+    files: dict[str, str] = {}
+    for root, prefix in roots:
+        for folder, _, entries in os.walk(root):
+            inner = f"{folder}/"[len(str(root)) + 1 :]
+            for entry in entries:
+                files.setdefault(prefix + inner + entry, f"{folder}/{entry}")
+    return files
+
+
+@functools.cache
+def read(path: str) -> tuple[str, list[str]]:
+    """A header's text, and the names that it includes."""
+    text = Path(path).read_text(encoding="utf-8")
+    return text, re.findall(r"include[ (]*<([^>\n]+)>", text)
