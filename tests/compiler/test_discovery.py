@@ -35,7 +35,7 @@ PREFACE = """
         ("const char c = '{'; const int n = 1'000; /* ' */ __global__ void a() {}", ["a"]),
         ("// line \\\n __global__ void a() {}\n__glo\\\nbal__ void b() {}", ["b"]),
         (
-            "constexpr struct S { constexpr S(int x) : x{x} {} int x; } s{1};"
+            "struct S { constexpr S(int x) : x{x} {} int x; }; constexpr S s{1};"
             " __global__ void a() {}",
             ["a"],
         ),
@@ -111,7 +111,7 @@ def test_the_image_has_the_last_word(target, monkeypatch):
         template __global__ void t<unsigned, 3>(unsigned);
         __global__ void twice(int) {} __global__ void twice(float) {}"""
     expected = unigpu.compile(source, target=target)._catalog
-    monkeypatch.setattr(census.Hints, "_note", lambda *_: None)
+    monkeypatch.setattr(census, "Hints", lambda code: Hints(""))
     found = unigpu.compile(f"{source} // {uuid.uuid4()}", target=target)._catalog
     assert set(found.kernels) == {"n::k", "plain", "t<unsigned int, 3>"}
     assert (list(found.variables), found.overloaded, found.templates) == (
@@ -147,13 +147,38 @@ def test_a_prototype_with_other_parameters_hides_no_kernel(target):
             False,
         ),
         ("__device__ int f(int i) { static __shared__ int a[9]; return a[i]; }", "f(*p)", False),
+        ("__device__ int f() { static struct { int n; } s; return ++s.n; }", "f()", True),
+        ("__device__ int f() { static int a[1][1] = {{0}}, n; return ++n; }", "f()", True),
+        (
+            "template <class> struct B { int n; };"
+            "__device__ int f() { static B<const int> s; return ++s.n; }",
+            "f()",
+            True,
+        ),
+        (
+            "__device__ int f(int i) { constexpr int a[] = {3, 1, 4, 1, 5}; return a[i]; }",
+            "f(*p)",
+            False,
+        ),
         ("constexpr P a(one); __device__ P f(P);", "a.x", False),
+        (
+            "#include <algorithm>\n__device__ int f(const int& x) { return x; }",
+            "f(warpSize)",
+            False,
+        ),
         ("", 'sinf(*p) + printf("%d", *p)', False),
     ],
 )
 def test_what_a_second_image_would_copy_is_known(target, declarations, expression, has_state):
     source = f"{PREFACE}{declarations}\n__global__ void k(int* p) {{ *p = {expression}; }}"
     assert unigpu.compile(source, target=target)._catalog.has_state is has_state
+
+
+def test_a_constant_with_a_mutable_field_is_state(nvrtc):
+    source = (
+        "struct C { mutable int n; }; __global__ void k(int* p) { static const C c{}; *p = ++c.n; }"
+    )
+    assert unigpu.compile(source, target=nvrtc)._catalog.has_state
 
 
 def test_a_static_variable_that_only_a_late_instance_uses_is_not_copied(cpu):

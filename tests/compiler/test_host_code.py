@@ -74,6 +74,41 @@ KEPT = {
         "1",
         1,
     ),
+    "specialisation for the host": (
+        "template <class T> struct Real { using type = T; };\n"
+        "template <class T> struct Real<std::vector<T>> { using type = T; };",
+        "sizeof(Real<short>::type)",
+        2,
+    ),
+    "enumeration with a variable": (
+        "const int B = 7; namespace a { enum { A, B } mode; __device__ int f() { return B; } }",
+        "a::f()",
+        1,
+    ),
+    "constant in round brackets": (
+        "constexpr int S = 2; const int W = 1;\n"
+        "namespace a { const int W(S); __device__ int f() { return W; } }",
+        "a::f()",
+        2,
+    ),
+    "pointer to a host type": ("struct H { std::string s; }; struct P { H* h; };", "sizeof(P)", 8),
+    "comparison in a template's head": (
+        "template <int N, bool B = N < 4> __device__ int f() { return B; }",
+        "f<3>()",
+        1,
+    ),
+    "byte order": (
+        "#include <endian.h>\n#if __BYTE_ORDER == __BIG_ENDIAN || __WORDSIZE != 64\n#error\n#endif",
+        "1",
+        1,
+    ),
+    "what a library brings": (
+        "#include <cublas_v2.h>\nstruct R { cudaError_t status; half h; };",
+        "cuCimagf(make_cuComplex(1, sizeof(R)))",
+        8,
+    ),
+    "own half2": ("struct half2 { int x; constexpr half2(int x) : x(x) {} };", "half2(3).x", 3),
+    "text like a pair": ("", 'sizeof("half2(1)")', 9),
     "lambda": ("#define D __device__\n", "[=] D (int i) { return i; }(5)", 5),
     "braces in literals": ("const char* s = R\"(})\"; char c = '}';", "'{'", 123),
 }
@@ -112,10 +147,37 @@ REFUSED = {
         "a::f()",
         "typo",
     ),
+    "static member": (
+        "struct B { static const int n = 1; };\n"
+        "struct D : B {\nstatic const int n = std::string::npos;\n};",
+        "D::n",
+        "error",
+    ),
+    "member type": (
+        "typedef char T;\nstruct D {\ntypedef pid_t T;\nT a;\n};",
+        "sizeof(D)",
+        "D was passed over",
+    ),
+    "operator": (
+        "struct V { int a; __host__ __device__ operator int() const { return a; } };\n"
+        "__host__ __device__ inline int operator+(V a, V b) { return std::gcd(a.a, b.a); }",
+        "V{4} + V{6}",
+        "operator|_Zpl",
+    ),
+    "imported overload": (
+        "__device__ int gcd(double, double) { return 99; }\nusing std::gcd;",
+        "gcd(4, 6)",
+        "deleted",
+    ),
+    "inner host variable": (
+        "const char t = 0; namespace a { int t[4]; __device__ int f() { return sizeof(t); } }",
+        "a::f()",
+        "incomplete",
+    ),
     "assertion": ('static_assert(sizeof(int) == 3, "wrong size");', "1", "wrong size"),
     "unused device function": ("__device__ int f() { return typo; }", "1", ":3:.*typo"),
     "host library": ("", "std::vector<int>().size()", "passed over: <vector>"),
-    "stray brace": ("}", "1", "error"),
+    "stray brace": ("}", "1", "<source>:3: error: a bracket"),
 }
 
 
@@ -137,6 +199,32 @@ def test_what_cannot_be_kept_is_an_error(target, declarations, expression, messa
 def test_a_file_without_host_code_has_no_error_passed_over(target, source):
     with pytest.raises(unigpu.CompileError):
         unigpu.compile(source, target=target)
+
+
+def test_a_main_changes_nothing_in_source_that_compiles(cpu, value_of):
+    source = """
+        int unused = 5;
+        constexpr int f(long) { return 1; } constexpr int f(long long) { return 2; }
+        int g(int) { return 10; } __device__ int g(double) { return 20; }
+        __global__ void k(int* out) { *out = f(int64_t()) + g(0); }"""
+    assert value_of(cpu.compile(source)) == value_of(cpu.compile(f"{source} int main() {{}}")) == 12
+
+
+def test_a_concept_and_a_mark_as_an_attribute_are_kept(target):
+    source = "template <class T> concept Small = sizeof(T) < 8;\n"
+    source += "#ifndef UNIGPU_CPU\n__attribute__((global))\n#else\n__global__\n#endif\nvoid j() {}"
+    binary = unigpu.compile(program(source, "Small<int>"), target=target, options=["-std=c++20"])
+    assert list(binary._catalog.kernels) == ["j", "k"]
+
+
+def test_many_host_types_cost_few_compiles(nvrtc, compiles):
+    host_type = "struct H@ {\nstd::vector<int> v;\n};\n"
+    host_type += (
+        "__host__ __device__ bool operator==(const H@& a, const H@& b) {\nreturn a.v == b.v;\n}\n"
+    )
+    source = "".join(host_type.replace("@", str(number)) for number in range(30))
+    assert ": k>" in repr(unigpu.compile(program(source, "1"), target=nvrtc))
+    assert len(compiles) < 8
 
 
 def test_messages_keep_the_files_own_lines(write, target):

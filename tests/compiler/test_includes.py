@@ -154,6 +154,23 @@ def test_a_file_that_is_only_asked_about_or_is_empty_is_watched(write, target):
     assert seen(main, target) == 3
 
 
+def test_a_name_that_is_pieced_together_to_be_asked_about_is_watched(write, target):
+    source = f"{QUOTING}#if __has_include(NAME(flag))\n#define V 2\n"
+    source += "#else\n#define V 1\n#endif"
+    main = write({"main.cu": source + NAMED_BY_V})
+    assert seen(main, target) == 1
+    write({"flag": ""})
+    assert seen(main, target) == 2
+
+
+def test_any_key_of_headers_can_be_included(target):
+    names = ["d", "d/x.h", "../up.h", "/nowhere/at/all.h", "n" * 300]
+    headers = {name: f"#define V{number} 1" for number, name in enumerate(names)} | {"": ""}
+    source = "".join(f'#include "{name}"\n' for name in names)
+    source += "#warning no error: this\n#if V0 && V1 && V2 && V3 && V4\n#define V 1\n#endif"
+    assert seen(source + NAMED_BY_V, target, headers=headers) == 1
+
+
 def test_only_the_files_that_were_read_are_in_the_key(write, nvrtc, compiles):
     source = '#if 0\n#include "unread.h"\n#endif\n#include "v.h"' + NAMED_BY_V
     main = write({"unread.h": "", "v.h": "#define V 1", "main.cu": source})
@@ -195,7 +212,7 @@ def test_options_find_no_file_behind_the_caches_back(write, tmp_path, target):
 
 def test_a_file_that_an_option_names_is_in_the_key(write, nvrtc, compiles):
     for contents in ("one", "three"):
-        option = f"-Xcompiler=-fplugin={write({'tool.so': contents})}"
+        option = f"--compiler-bindir={write({'tool.so': contents})}"
         unigpu.compile("", target=nvrtc, options=[option])
     assert len(compiles) == 2
 

@@ -6,6 +6,7 @@ import warnings
 import pytest
 
 import unigpu
+from unigpu._compiler.program import make_program
 from unigpu._vendor.options import read_options
 from unigpu.backend.elf import Elf
 from unigpu.cpu import packing
@@ -59,6 +60,27 @@ def test_debugging_options_give_line_tables(target):
         assert bool(re.search(rb"\.debug_line\0", image)) == has_lines
 
 
+def test_of_the_host_compilers_options_only_macros_reach_a_kernel():
+    options = [
+        "-Xcompiler",
+        "-ffast-math",
+        "-Xcompiler=-DA=1,-O0",
+        "-Xptxas",
+        "-O1",
+        "--fmad=false",
+    ]
+    program = make_program("", options=options)
+    assert program == make_program("", options=["-DA=1", *options[3:]])
+    chosen = read_options(program.options, "gcc")
+    assert (program.fast_math, chosen.fuses, chosen.level) == (False, False, None)
+
+
+def test_what_makefiles_pass_is_accepted(target):
+    options = "-O 3 -x cu -c -g0 -rdc=false -fno-gpu-rdc -Xfatbin -compress-all -fvisibility=hidden"
+    options += " -fgpu-default-stream=per-thread -fconstexpr-steps=99999 -Wall -Werror"
+    assert unigpu.compile(ARITHMETIC, target=target, options=options.split()).log == ""
+
+
 def test_a_bad_value_and_an_unknown_option_are_errors(target):
     with pytest.raises(ValueError, match="true or false"):
         unigpu.compile(ARITHMETIC, target=target, options=["--fmad=maybe"])
@@ -77,7 +99,7 @@ def test_a_bad_value_and_an_unknown_option_are_errors(target):
 )
 def test_a_hint_reaches_only_the_compilers_that_know_it(family, kept):
     given = ["-Xptxas -v", "--maxrregcount", "32", "-Werror", "all-warnings", "-Werror"]
-    given += ["-munsafe-fp-atomics", "-march=native", "-Xcompiler", "-O2", "-mllvm", "-x"]
+    given += ["-munsafe-fp-atomics", "-march=native", "-x", "cu", "-mllvm", "-x"]
     options = read_options(given, family)
     assert (options.others, options.level) == (kept, None)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import unigpu
-from unigpu.cpu import host, toolchain
+from unigpu.cpu import flags, host
 
 CASTS = {
     f"cast<{real}, {integer}>": (real_dtype, integer_dtype)
@@ -162,7 +162,10 @@ def test_accesses_through_restricted_pointers_keep_to_their_side_of_a_barrier(de
 
 
 def test_clang_is_said_to_confuse_branches(monkeypatch):
-    monkeypatch.setattr(toolchain.Toolchain, "is_clang", True)
+    real = flags.warnings_for
+    monkeypatch.setattr(
+        flags, "warnings_for", lambda r, tools: real(r, tools._replace(clang_major=17))
+    )
     warnings.simplefilter("error", unigpu.PortabilityWarning)
     with pytest.raises(unigpu.PortabilityWarning, match="CXX=g"):
         unigpu.compile(

@@ -153,7 +153,7 @@ def test_alignas_may_follow_shared_as_in_cuda(unigpu_device):
     assert (second % 64, third % 32, second == third) == (0, 0, False)
 
 
-@pytest.mark.parametrize("header", ["iostream", "unistd.h"])
+@pytest.mark.parametrize("header", ["elf.h", "gnu/libc-version.h"])
 def test_no_header_of_the_system_is_read(header):
     """It would be no part of the cache's key."""
     with pytest.raises(unigpu.CompileError, match=f"'{header}' file not found"):

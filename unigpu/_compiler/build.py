@@ -53,7 +53,7 @@ def build(program: Program, target: str) -> tuple[Binary, Program]:
         _log.debug("compile", "compiled %s for %s in %.2f s", program.name, target, seconds)
         snapshot = files.snapshot(paths)
         # After an edit, the compiler may not have read what the key says.
-        read = [*paths.read, *filter(None, [program.path])]
+        read = [path for path in (*paths.read, program.path) if path and files.exists(path)]
         if not (files.differ_from_disk() or changed_between(read, start_ns, time.time_ns())):
             if any(paths):
                 cache.store_paths(key, paths)

@@ -20,7 +20,9 @@ NARROW_MASK = "unigpu: 32-bit warp mask"
 _MAX_LINES = 60
 _MAX_COLUMNS = 400
 _ERROR = re.compile(
-    r"^(\S.*?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:fatal |catastrophic )?error\b(.*)", re.MULTILINE
+    r"^(?!.*\d\)?: warning\b)"
+    r"(\S.*?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:fatal |catastrophic )?error\b(.*)",
+    re.MULTILINE,
 )
 _LEADS_TO_ERROR = r"included from|^ +from |: +(In |required |recursively |At global|inlined)"
 _IGNORED_VECTOR = (

@@ -15,6 +15,7 @@ from unigpu._compiler import text
 
 _FAST_MATH = ("--use_fast_math", "-use_fast_math", "--use-fast-math", "-ffast-math")
 _LINE_INFO = ("--generate-line-info", "-lineinfo", "--lineinfo", "-gline-tables-only")
+_FOR_ANOTHER_TOOL = ("-Xclang", "-Xcudafe", "-Xptxas", "--ptxas-options", "-Xfatbin", "-mllvm")
 _TAKES_VALUE = (
     r"(?s)(-D|-U|-I|-isystem|-iquote|--define-macro|--undefine-macro|--include-path|--?std"
     r"|--include-directory(?!-))=?(.*)"
@@ -26,7 +27,7 @@ _READS_FILES = (
     r"|-X(cudafe|clang)[= ]+--?(I|i(?!nstantiate)|pre|sys_include|use_pch)|-internal-isystem"
 )
 _SETS_TARGET = r"--?(gpu-architecture|arch|offload-arch|gencode|m(no-)?wavefrontsize)"
-_SETS_RELOCATABLE = r"--?(rdc|relocatable-device-code|dc|device-c|fgpu-rdc)\b"
+_SETS_RELOCATABLE = r"--?(rdc|relocatable-device-code|dc|device-c|fgpu-rdc)\b(?![= ]false)"
 _SETS_OUTPUT = r"-(E|S|M|MM|MD|MMD|P|o|fsyntax-only)$|-M[FT]|-d[DMI]$"
 
 
@@ -41,7 +42,11 @@ class CommonOptions:
         self.fast_math = self.line_info = False
         remaining = _unwrapped(options)
         for option in remaining:
-            if option in _FAST_MATH:
+            if option in _FOR_ANOTHER_TOOL:
+                value = next(remaining, "")
+                _require_harmless(f"{option} {value}")
+                self.others += [option, value]
+            elif option in _FAST_MATH:
                 self.fast_math = True
             elif option == "-fno-fast-math":
                 self.fast_math = False
@@ -88,10 +93,10 @@ def _unwrapped(options: Iterable[str]) -> Iterator[str]:
     for option in remaining:
         if option.startswith("-Wp,"):
             yield from option.split(",")[1:]
-        elif option in ("-Xclang", "-Xcudafe"):
-            value = next(remaining, "")
-            _require_harmless(f"{option} {value}")
-            yield from (option, value)
+        elif host := re.fullmatch(r"(?:-Xcompiler|--compiler-options)(?:[= ](.*))?", option):
+            # nvcc's host compiler is also its preprocessor. Its other options concern no kernel.
+            words = re.split(r"[ ,]+", next(remaining, "") if host[1] is None else host[1])
+            yield from (word for word in words if re.match(r"-[DUI].", word))
         elif option != "-Xpreprocessor":
             yield option
 

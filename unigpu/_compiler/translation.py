@@ -19,7 +19,7 @@ from unigpu._compiler.binary import Binary
 from unigpu._compiler.catalog.census import Census, NotAKernelError, plain_request
 from unigpu._compiler.catalog.entries import Catalog
 from unigpu._compiler.program import Program
-from unigpu._compiler.source.as_nvcc import OWN_PREFIX, AsNvcc
+from unigpu._compiler.source.as_nvcc import OWN_PREFIX, AsNvcc, without_unused_host_variables
 from unigpu._compiler.source.by_name import NamedHeaders, has_no_directives
 from unigpu._compiler.source.declarations import UnbalancedError
 from unigpu._compiler.source.files import Dependencies, Files
@@ -87,11 +87,14 @@ class _Translation:
         start = opening(self._program, warp_size, self._compiler.warp_size)
         try:
             census = Census(self._program, self._compiler, self._as_it_stands(start))
+            compiled = self._take(census, warp_size)
             if self._preprocessor and has_main(census.hints.declarations):
                 # On cpu, the constructors of the host's variables would run at loading.
+                reading = self._open_workspace().read(start)
                 with contextlib.suppress(CompileError, UnbalancedError):
-                    return self._compile_as_nvcc(start, warp_size)
-            return self._take(census, warp_size)
+                    if unit := without_unused_host_variables(reading, start):
+                        return self._take(Census(self._program, self._compiler, unit), warp_size)
+            return compiled
         except NotAKernelError:
             raise
         except CompileError as error:
@@ -124,16 +127,22 @@ class _Translation:
 
     def _compile_as_nvcc(self, start: str, warp_size: int) -> tuple[CompileResult, Catalog]:
         reading = self._open_workspace().read(start, as_nvcc=True)
-        source = AsNvcc(reading, start, is_relocatable=self._program.relocatable)
+        try:
+            source = AsNvcc(reading, start, is_relocatable=self._program.relocatable)
+        except UnbalancedError as error:
+            if not reading.host_headers:  # The compiler has then said it better.
+                raise
+            place = reading.unit.code.place_of(error.position)
+            message = f"{place}: error: a bracket here is never closed, or closes nothing"
+            raise CompileError(message, message) from None
         while True:
             try:
                 return self._take(Census(self._program, self._compiler, source.unit()), warp_size)
             except NotAKernelError:
                 raise
             except CompileError as error:
-                errors = diagnostics.errors_in(error.log)
-                if not source.learn_from(errors):
-                    self._notes = source.explain(errors[0].message if errors else error.log)
+                if not source.learn_from(diagnostics.errors_in(error.log)):
+                    self._notes = source.explain(error.log)
                     raise
 
     def _take(self, census: Census, warp_size: int) -> tuple[CompileResult, Catalog]:
@@ -165,7 +174,9 @@ class _Translation:
     def _preprocess(self, source: str, include_dirs: tuple[str, ...]) -> str:
         if self._preprocessor is None:
             raise UnsupportedError("the compiler does not show its preprocessor's output")
-        return self._preprocessor.preprocess(plain_request(self._program, source, include_dirs))
+        return self._preprocessor.preprocessor_output(
+            plain_request(self._program, source, include_dirs)
+        )
 
     def _in_users_terms(self, log: str) -> str:
         log = log.replace(OWN_PREFIX, "")

@@ -91,7 +91,7 @@ class Compiler(Protocol):
 class Preprocessing(Protocol):
     """Optional for a `Compiler` that reads files itself, and can show what it makes of them."""
 
-    def preprocess(self, request: CompileRequest) -> str:
+    def preprocessor_output(self, request: CompileRequest) -> str:
         """The unit as `compile` would see it, with a line marker for every file that was read.
 
         Raises as `compile` does, or `UnsupportedError` if this version of the toolchain cannot.

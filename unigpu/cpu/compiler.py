@@ -70,7 +70,7 @@ class CpuCompiler:
             )
         return CompileResult(linked, log + link_log, symbols, warnings)
 
-    def preprocess(self, request: CompileRequest) -> str:
+    def preprocessor_output(self, request: CompileRequest) -> str:
         tools = toolchain.find()
         with _work_folder() as folder:
             source, output = folder / "source.cpp", folder / "source.ii"

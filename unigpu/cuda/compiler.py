@@ -54,7 +54,7 @@ class CudaCompiler:
             raise CompileError(f"the options {request.options} make NVRTC emit no machine code")
         return result
 
-    def preprocess(self, request: CompileRequest) -> str:
+    def preprocessor_output(self, request: CompileRequest) -> str:
         """NVRTC has no option for this, but it hands those after `-Xcudafe` to its front end."""
         self._require_known_architecture()
         with os.fdopen(os.memfd_create("unigpu-preprocessed"), "rb") as output:
@@ -64,7 +64,7 @@ class CudaCompiler:
                 )
             except CompileError as error:
                 # It reports a failure in any case, since the later stages get no input.
-                if re.search(r"(?m)^\S.*\berror\b(?: #[\w-]+)?:", error.log):
+                if re.search(r"(?m)^(?!.*: warning\b)\S.*\berror\b(?: #[\w-]+)?:", error.log):
                     raise
             text = output.read().decode(errors="surrogateescape")
         if not text:

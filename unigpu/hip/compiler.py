@@ -64,7 +64,7 @@ class HipCompiler:
         }
         return replace(result, symbols=symbols)
 
-    def preprocess(self, request: CompileRequest) -> str:
+    def preprocessor_output(self, request: CompileRequest) -> str:
         """For relocatable code hipRTC returns whatever Clang wrote, without linking it."""
         options = ("-Xclang", "-E", *["-U__CLANG_RDC__"] * (not request.relocatable))
         request = replace(request, options=request.options + options, relocatable=True)
@@ -202,7 +202,8 @@ def _epilogue(request: CompileRequest) -> str:
         # rename the variable but not the earlier references to it.
         uses = "".join(f"*unigpu_out++ = {address}; " for address in request.expressions)
         code = f"void unigpu_use_on_host(const volatile void** unigpu_out) {{ {uses}}}"
-    return f'\n#line 1 "<generated>"\n{code}\n'
+    quiet = '#pragma clang diagnostic ignored "-Weverything"'  # For hipRTC's own additions too.
+    return f'\n#line 1 "<generated>"\n{quiet}\n{code}\n'
 
 
 @functools.cache

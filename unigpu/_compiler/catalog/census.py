@@ -20,8 +20,11 @@ from unigpu.backend.compiler import Compiler, CompileRequest, CompileResult, Ima
 from unigpu.backend.errors import CompileError
 
 _OUR_KERNELS = "unigpu/reduction/"
-# Tables and guards that compilers add, and what unigpu's headers define.
-_NOT_THE_USERS = re.compile(r"unigpu|std::|__|[$.]|_Z[TG]|_ZZ?N?K?(?:6unigpu|St)")
+_ALWAYS_OURS = re.compile(r"unigpu(?:_(?!operator_|own_)|::)|warpSize$|_ZZ?N?K?6unigpu")
+# Those, the libraries' names, and the tables and guards that compilers add.
+_NOT_THE_USERS = re.compile(
+    rf"{_ALWAYS_OURS.pattern}|(?:std|cuda|cub|thrust|cooperative_groups)::|__|[$.]|_Z[TG]|llvm\."
+)
 
 
 class NotAKernelError(CompileError):
@@ -116,22 +119,19 @@ class Census:
         return names
 
     def _is_users(self, name: str) -> bool:
-        if self._unit.is_exact:
-            return self.hints.mentions(name.rpartition("::")[2])
-        return not _NOT_THE_USERS.match(name)
+        if _NOT_THE_USERS.match(name):
+            return self.hints.mentions(name) and not _ALWAYS_OURS.match(name)
+        word = name.rpartition("::")[2]
+        return self.hints.mentions(word) or not self._unit.code.is_foreign_word(word)
 
     def _state(self, symbols: list[str]) -> list[str]:
         """The variables that may be written. NVIDIA's compiler makes one of each constant too."""
-        state = []
-        for symbol in symbols:
-            name = demangle(symbol)
-            if _NOT_THE_USERS.match(symbol if symbol.startswith("_ZZ") else name) and (
-                name.startswith("unigpu") or not self.hints.mentions(name)
-            ):
-                continue
-            if self._is_users(name) and not self.hints.is_constant(name.rpartition("::")[2]):
-                state.append(symbol)
-        return state
+        names = {symbol: demangle(symbol) for symbol in symbols if not _ALWAYS_OURS.match(symbol)}
+        return [
+            symbol
+            for symbol, name in names.items()
+            if self._is_users(name) and not self.hints.is_constant(name.rpartition("::")[2])
+        ]
 
     def _entries(
         self, subjects: list[_Subject], result: CompileResult

@@ -1,7 +1,8 @@
 """Finds a unit's kernels and variables in its text, to save a compile.
 
 A compiler tells their types only if it is given their names beforehand. A name that is found here
-wrongly, or only in the image, costs a second compile and changes no result.
+wrongly, or only in the image, costs a second compile. Where it is unclear whether a variable is
+constant, it counts as one that may be written.
 """
 
 from __future__ import annotations
@@ -27,6 +28,8 @@ from unigpu._compiler.source.declarations import (
 _NARROW_MASK = re.compile(
     r"__(?:(?:shfl|ballot|any|all|match|reduce)\w*_sync|syncwarp)\s*\(\s*0[xX][fF]{8}[uU]?\s*[,)]"
 )
+_MUTABLE_FIELD = re.compile(r"[;{}:]\s*+mutable\b")
+_STORAGE = MEMORY_SPACES | {"static"}
 _MAX_FIELD_NAMES = 512
 
 
@@ -62,11 +65,14 @@ class Hints:
 
     def is_constant(self, name: str) -> bool:
         """Whether a variable, by its unqualified name, is plainly one that nothing can write."""
-        if name not in self._words:
-            return False
         outer = [d.items for d in self._by_name.get(name, ()) if not d.is_function]
-        inner = [words for words in self._statics if name in words]
-        return all(_is_constant(words, name) for words in outer + inner)
+        statements = [words for words in self._statements if name in words]
+        stored = [words for words in statements if not _STORAGE.isdisjoint(words)]
+        return (
+            any(_is_constant(words, name) for words in statements)
+            and all(_is_constant(words, name) for words in outer + stored)
+            and not _MUTABLE_FIELD.search(self._code)
+        )
 
     def field_names(self, text: str) -> list[str]:
         """The names of the fields in the structs that `text` names, and in those inside them."""
@@ -100,18 +106,21 @@ class Hints:
         return found
 
     @functools.cached_property
-    def _statics(self) -> list[list[str]]:
-        """The words of each statement that may give a variable static storage, at any depth."""
-        statements = re.findall(r"(?:[^;{}]|\{[^;{}]*+\}(?=\s*+,))++", self._code)
-        storage = re.compile(r"\b(?:static|__device__|__constant__|__managed__)\b")
-        return [re.findall(r"[\w$]+|[*,]", text) for text in statements if storage.search(text)]
+    def _statements(self) -> list[list[str]]:
+        """The words of each, at any depth, without its template arguments and braced values."""
+        code, count = self._code, 1
+        while count:
+            code, count = re.subn(r"<[^<>;{}]*+>|(?<=[=,{])\s*+\{[^;{}]*+\}", " ", code)
+        # What follows the definition of a class may be a variable of it, of which nothing is known.
+        code = re.sub(r"\}(?=\s*+[\w$]++\s*+[;,=\[{])", "} static ", code)
+        return [re.findall(r"[\w$]+|\*", text) for text in re.split(r"[;{}]", code)]
 
     def _note(self, declaration: Declaration) -> None:
         head = declaration.head
-        if "__global__" in head and "__global__" in declaration.marks:
+        if "global" in head and "__global__" in declaration.marks:
             if declaration.is_defined_here and declaration.parameters_index is not None:
                 self._note_kernel(declaration, declaration.parameters_index)
-        elif not declaration.body_start and any(space in head for space in MEMORY_SPACES):
+        elif not declaration.body_start and re.search("device|constant|managed", head):
             self._note_variables(declaration)
 
     def _note_kernel(self, kernel: Declaration, index: int) -> None:

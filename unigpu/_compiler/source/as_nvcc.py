@@ -11,12 +11,13 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
-from unigpu._compiler.diagnostics import Diagnostic
+from unigpu._compiler.diagnostics import Diagnostic, errors_in
 from unigpu._compiler.source import shipped
 from unigpu._compiler.source.code import Code
 from unigpu._compiler.source.declarations import Declaration, UnbalancedError, declarations
-from unigpu._compiler.source.host_code import DeviceCode
+from unigpu._compiler.source.host_code import DeviceCode, is_for_nvcc
 from unigpu._compiler.source.unit import Unit, without_marks_on_lambdas
 from unigpu._compiler.source.workspace import Reading
 
@@ -27,12 +28,7 @@ _LONG_ON_LINUX = {
     **dict.fromkeys(("int64_t", "intptr_t"), "long"),
     **dict.fromkeys(("uint64_t", "uintptr_t"), "unsigned long"),
 }
-_RESPELLED = (
-    # Clang's preprocessor joins these, and its parser then sees a launch.
-    (r"operator\s*<<<", "operator<< <"),
-    # HIP makes a pair of one number, which NVIDIA's header cannot.
-    (r"\b(?:__)?half2\s*\(\s*(-?[0-9.]+f?)\s*\)", r"__float2half2_rn(\1)"),
-)
+_PAIR_OF_ONE_NUMBER = re.compile(r"\b(?:__)?half2(?=\s*\(\s*-?[0-9.]+f?\s*\))")
 _UNROLL = re.compile(r"(?m)^#pragma\s+unroll\b(.+)")
 
 
@@ -44,7 +40,8 @@ class AsNvcc:
         self._device_code = DeviceCode(
             reading.unit.code,
             wanted=" ".join(reading.unit.spellings.values()),
-            has_host_headers=bool(reading.host_headers),
+            has_host_code=bool(reading.host_headers),
+            is_for_nvcc=is_for_nvcc(reading.unit.code),
             is_relocatable=is_relocatable,
         )
         self._renamed = set(_LONG_ON_LINUX)
@@ -52,8 +49,12 @@ class AsNvcc:
     def unit(self) -> Unit:
         original = self._reading.unit
         code = original.code.edited(self._device_code.edits())
-        code = code.edited(self._renamings(code.own))
         declared = {name for d in self._device_code.kept if not d.scope for name in d.names}
+        # HIP makes a pair of one number, which NVIDIA's header cannot.
+        pairs = () if "half2" in declared else _PAIR_OF_ONE_NUMBER.finditer(code.own)
+        code = code.edited(
+            [*self._renamings(code.own), *((*m.span(), "__float2half2_rn") for m in pairs)]
+        )
         used = set(re.findall(r"\w+", code.own)) - declared
         typedefs = "".join(
             f"typedef {kind} {OWN_PREFIX}{name};\n"
@@ -61,11 +62,8 @@ class AsNvcc:
             if name not in declared
         )
         typedefs += self._host_types(used)
-        text = _without_stale_unrolls(without_marks_on_lambdas(code.text), used | declared)
-        for pattern, replacement in _RESPELLED:
-            text = re.sub(pattern, replacement, text)
         return Unit(
-            f"{self._opening}{typedefs}{text}",
+            f"{self._opening}{typedefs}{_as_source(code)}",
             code,
             is_exact=True,
             include_dirs=original.include_dirs,
@@ -79,9 +77,11 @@ class AsNvcc:
         self._renamed |= clashing
         return bool(clashing) or self._device_code.give_up(errors)
 
-    def explain(self, message: str) -> list[str]:
+    def explain(self, log: str) -> list[str]:
         """What was passed over that may account for an error."""
-        notes = self._device_code.explain(message)
+        error = next(iter(errors_in(log)), None)
+        message = error.message if error else log
+        notes = self._device_code.explain(message, error)
         headers = self._reading.host_headers
         shown = [name for name in headers if re.split(r"[/_.]", name)[0] in message]
         if shown := shown or list(headers if re.search(r"\bstd\b", message) else ()):
@@ -130,10 +130,26 @@ class AsNvcc:
         return " ".join(text.split())
 
 
-def _without_stale_unrolls(text: str, words: set[str]) -> str:
-    """Clang leaves macros in `#pragma unroll`, which would now be undefined. It is only a hint."""
+def without_unused_host_variables(reading: Reading, opening: str) -> Unit | None:
+    """For a unit that compiles as it stands. None if it has no such variable."""
+    unit = reading.unit
+    wanted = " ".join(unit.spellings.values())
+    part = DeviceCode(
+        unit.code, wanted=wanted, has_host_code=True, is_for_nvcc=False, is_relocatable=False
+    )
+    if not any(d.declarators for d in part.declarations if d not in part.kept):
+        return None
+    code = unit.code.edited(part.edits())
+    return replace(unit, source=opening + _as_source(code), code=code)
+
+
+def _as_source(code: Code) -> str:
+    """Mends what Clang's preprocessor leaves unfit for its parser."""
 
     def checked(pragma: re.Match[str]) -> str:
+        """It leaves macros in `#pragma unroll`, which is only a hint."""
         return pragma[0] if set(re.findall(r"\b[A-Za-z_]\w*", pragma[1])) <= words else ""
 
-    return _UNROLL.sub(checked, text)
+    words = set(re.findall(r"\w+", code.own))
+    text = _UNROLL.sub(checked, without_marks_on_lambdas(code.text))
+    return re.sub(r"operator\s*<<<", "operator<< <", text)  # That would be read as a launch.

@@ -21,7 +21,7 @@ _PRAGMA = r'_Pragma\s*\(\s*"(?:[^"\\\n]|\\.)*+"\s*\)'
 # A number may hold quotes, as 1'000 does, which start no literal.
 _NOT_CODE = re.compile(
     rf"{_COMMENT}|{_DIRECTIVE}|{_PRAGMA}"
-    rf"|(?P<literal>{_RAW_STRING}|(?!(?<=[0-9a-fA-F])'\w(?!')){_QUOTED})"
+    rf"|(?P<literal>{_RAW_STRING}|(?!(?<=[0-9a-fA-F])'\w(?!'))(?:{_QUOTED}))"
 )
 
 
@@ -59,6 +59,12 @@ class Code:
         """What `own` holds of some of the files."""
         return "".join(self.own[p.start : p.end] for p in self.own_parts if is_wanted(p.file))
 
+    def is_foreign_word(self, word: str) -> bool:
+        """Whether the other files have it."""
+        pattern = re.compile(rf"\b{re.escape(word)}\b")
+        parts = (part for part in self.parts if self._is_foreign(part.file))
+        return any(pattern.search(self.text, part.start, part.end) for part in parts)
+
     def edited(self, edits: Iterable[tuple[int, int, str]]) -> Code:
         """With each span replaced, as source that can be compiled. Every line keeps its number.
 
@@ -92,6 +98,13 @@ class Code:
                 if first + 1 < len(self._newlines) and self._newlines[first] < part.end:
                     spans.append((self._newlines[first] + 1, self._newlines[first + 1]))
         return spans
+
+    def place_of(self, position: int) -> str:
+        """The file and line of a position in `text`."""
+        part = next(
+            (part for part in reversed(self.parts) if part.start <= position), self.parts[0]
+        )
+        return f"{part.file}:{part.line + self.text.count(chr(10), part.start + 1, position)}"
 
     @functools.cached_property
     def _newlines(self) -> list[int]:

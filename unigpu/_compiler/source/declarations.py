@@ -29,12 +29,18 @@ _LINKAGE = re.compile(r'\s*extern\s*"\s*"\s*')
 _ACCESS = re.compile(r"(?:\s*(?:public|protected|private)\s*:)*\s*")
 _NOT_A_PLAIN_FUNCTION = re.compile(r"[=:]|\b(?:struct|class|union|enum|requires)\b")
 _STARTS_A_VALUE = re.compile(r"\( (?:[-+!~\"0-9]|\. [0-9]|(?:true|false|nullptr|sizeof)\b)")
+_NO_DECLARATORS = (["using"], ["static_assert"], ["namespace"], ["concept"])
 _MAX_NAMESPACE_DEPTH = 256
+_MAX_COMPARISONS = 16
 _MAX_BRACES = 256  # In one declaration. Its head is read again at each.
 
 
 class UnbalancedError(Exception):
     """A bracket is never closed, or closes nothing."""
+
+    def __init__(self, position: int) -> None:
+        super().__init__(position)
+        self.position = position
 
 
 class Declaration:
@@ -93,7 +99,7 @@ class Declaration:
     def parameters_index(self) -> int | None:
         """Which item is a function's parameter list. None if it is no function."""
         items = self.items
-        if items[:1] in (["using"], ["static_assert"]) or "typedef" in items:
+        if items[:1] in _NO_DECLARATORS or "typedef" in items:
             return None
         for index, item in enumerate(items):
             if item in ("=", "{}", ","):
@@ -113,6 +119,30 @@ class Declaration:
         """`__device__` and its like."""
         return MARKS.intersection(self.items)
 
+    @property
+    def is_for_device(self) -> bool:
+        return bool(self.marks - {"__host__"}) or "constexpr" in self.items
+
+    @property
+    def is_device_only(self) -> bool:
+        return bool(self.marks) and "__host__" not in self.marks
+
+    @property
+    def is_specialised_class(self) -> bool:
+        """Whether it is like `struct S<T*> {}`."""
+        before = list(itertools.takewhile(lambda item: item not in ("{}", ":"), self.items))
+        is_class = not self.is_function and not CLASS_KEYS.isdisjoint(before[:1])
+        return is_class and any(item.startswith("<") for item in before)
+
+    @functools.cached_property
+    def owner(self) -> str:
+        """`S` for `void S::f()` and for `const int S::n`."""
+        items = [item for item in next(split(self.items), []) if item[0] not in "<~"]
+        for owner, colons, name in zip(items, items[1:], items[2:], strict=False):
+            if colons == "::" and name in self.names and items[0] != "using":
+                return owner
+        return ""
+
     @functools.cached_property
     def function_name(self) -> str:
         """As it is written, with its qualifiers and template arguments: `ns::k < 4 >`."""
@@ -126,7 +156,7 @@ class Declaration:
     @functools.cached_property
     def declarators(self) -> list[str]:
         """The names of the variables, fields or typedefs that it declares."""
-        if self.is_function or self.items[:1] in (["using"], ["static_assert"], ["namespace"]):
+        if self.is_function or self.items[:1] in _NO_DECLARATORS:
             return []
         items = self.items
         key = next((i for i, item in enumerate(items) if item in CLASS_KEYS), None)
@@ -146,7 +176,7 @@ class Declaration:
         items = self.items
         if self.is_function:
             return frozenset(re.findall(r"[\w$]+", re.sub("<.*>", "", self.function_name))[-1:])
-        if items[:1] in (["using"], ["namespace"]):
+        if items[:1] in (["using"], ["namespace"], ["concept"]):
             words = _declared_words(next(split(items)))
             return frozenset(words[-1:] if "namespace" not in items[1:] else ())
         names = set(self.declarators)
@@ -192,14 +222,14 @@ def declarations(code: str, start: int = 0, end: int | None = None) -> Iterator[
         head = code[first : match.start()]
         if token == "}":
             if len(scopes) == 1 or head:
-                raise UnbalancedError
+                raise UnbalancedError(match.start())
             scopes.pop()
         elif token == ";":
             if head:
                 yield Declaration(code, first, position, scopes[-1])
         elif (namespace := _NAMESPACE.fullmatch(head)) or _LINKAGE.fullmatch(head):
             if len(scopes) > _MAX_NAMESPACE_DEPTH:
-                raise UnbalancedError
+                raise UnbalancedError(match.start())
             # Source leaves an inline namespace out of a name.
             is_named = namespace and not head.startswith("inline")
             name = re.sub(r"__attribute__|\s", "", namespace[1]) if namespace else ""
@@ -216,7 +246,7 @@ def declarations(code: str, start: int = 0, end: int | None = None) -> Iterator[
             yield function
         start, braces = position, 0
     if len(scopes) > 1 or _ACCESS.fullmatch(code, start, end) is None:
-        raise UnbalancedError
+        raise UnbalancedError(min(len(code[:end].rstrip()), end) - 1)
 
 
 def split(items: list[str]) -> Iterator[list[str]]:
@@ -250,10 +280,21 @@ def _group_end(code: str, start: int) -> int:
         depth += 1 if match[0] == opener else -1
         if not depth:
             return match.end()
-    raise UnbalancedError
+    raise UnbalancedError(start)
 
 
-def _items(code: str, position: int, end: int) -> list[str]:
+def _items(code: str, start: int, end: int) -> list[str]:
+    """In `template <bool B = N < 4>`, one `<` opens nothing. Each is tried in turn for that."""
+    items, is_closed = _grouped(code, start, end, None)
+    if not is_closed and items[0] == "template":
+        signs = [sign.end() for sign in re.compile("<").finditer(code, start, end)]
+        tries = (_grouped(code, start, end, sign) for sign in signs[1:_MAX_COMPARISONS])
+        return next((items for items, is_closed in tries if is_closed), items)
+    return items
+
+
+def _grouped(code: str, position: int, end: int, comparison: int | None) -> tuple[list[str], bool]:
+    """The items, and whether every `<` was closed. `comparison` is the end of one that is none."""
     items: list[str] = []
     angles: list[int] = []
     while match := _TOKEN.match(code, position, end):
@@ -273,9 +314,11 @@ def _items(code: str, position: int, end: int) -> list[str]:
                 items[-1] = "auto"
                 continue
             if token[0] == "(" and last not in MARKS and _ATTRIBUTE.fullmatch(last):
-                items.pop()
+                # A mark may be spelled as the attribute that it stands for.
+                words = token.split(" ") if items.pop() == "__attribute__" else []
+                items += MARKS.intersection(f"__{word}__" for word in words)
                 continue
-        elif token == "<" and last.isidentifier():
+        elif token == "<" and last.isidentifier() and position != comparison:
             angles.append(len(items))
         elif token == ">" and angles:
             opener = angles.pop()
@@ -283,7 +326,7 @@ def _items(code: str, position: int, end: int) -> list[str]:
             del items[opener:]
         if token != ";":
             items.append(token)
-    return items
+    return items, not angles
 
 
 def _declared_words(part: list[str]) -> list[str]:

@@ -21,7 +21,10 @@ class Dependencies(NamedTuple):
 
 
 class Files:
-    """Gives the same answer about a path each time, starting from those of earlier compiles."""
+    """Gives the same answer about a path each time, starting from those of earlier compiles.
+
+    A path that ends in a slash is a folder's, whose contents are the names in it.
+    """
 
     def __init__(self, earlier: Snapshot) -> None:
         self._earlier = dict(earlier)
@@ -29,13 +32,14 @@ class Files:
 
     def exists(self, path: str) -> bool:
         if path not in self._known:
-            self._known[path] = os.path.isfile(path)  # noqa: PTH113  Path.is_file can raise.
+            # Path.is_file raises for some names.
+            self._known[path] = (os.path.isdir if path.endswith("/") else os.path.isfile)(path)
         return self._known[path] is not False
 
     def contents(self, path: str) -> bytes | bool:
         """False if there is no file. Raises `OSError` or `ValueError` if it cannot be read."""
         if self.exists(path) and self._known[path] is True:
-            self._known[path] = text.read_bytes(path)
+            self._known[path] = _listing(path) if path.endswith("/") else text.read_bytes(path)
         return self._known[path]
 
     def text(self, path: str) -> str:
@@ -47,7 +51,11 @@ class Files:
             return text.error_directive(error)
 
     def read_earlier(self) -> list[str]:
-        return [path for path, seen in self._earlier.items() if isinstance(seen, bytes)]
+        return [
+            path
+            for path, seen in self._earlier.items()
+            if isinstance(seen, bytes) and path[-1] != "/"
+        ]
 
     def snapshot(self, paths: Dependencies) -> Snapshot:
         """Raises as `contents` does."""
@@ -64,6 +72,10 @@ class Files:
             )
         except (OSError, ValueError):
             return True
+
+
+def _listing(folder: str) -> bytes:
+    return b"/".join(sorted(os.listdir(os.fsencode(folder))))  # noqa: PTH208
 
 
 def merged(earlier: Snapshot, later: Snapshot) -> Snapshot:

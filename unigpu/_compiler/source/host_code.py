@@ -1,8 +1,8 @@
 """Passes over the host code in a file that was written for nvcc or hipcc.
 
 What is marked for the device is kept, with whatever it names. Names alone cannot tell all that is
-for the host, so the compiler's errors point out the rest. Nothing is removed in a way that could
-change what a kernel does: if a kernel needs it after all, the compile fails.
+for the host, so the compiler's errors point out the rest. What is given up for an error leaves
+a stand-in, so that the compile fails if a kernel needs it after all.
 """
 
 from __future__ import annotations
@@ -12,8 +12,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from unigpu._compiler.diagnostics import Diagnostic
+from unigpu._compiler.source import stand_ins
 from unigpu._compiler.source.code import Code
-from unigpu._compiler.source.declarations import SPECIFIERS, Declaration, declarations, split
+from unigpu._compiler.source.declarations import Declaration, declarations, split
 
 _DRIVES_A_GPU = re.compile(
     r"(?<!operator)<<<|\bhipLaunchKernelGGL\b|\b(?:cuda|hip)(?:Malloc|Free|Mem(?:cpy|set)|Launch"
@@ -24,28 +25,36 @@ _USES_THE_HOST = re.compile(r"\b(?:std|thrust|(?:hip)?cub)\s*::|\b(?:cuda|hip)[A
 _WORD = re.compile(r"[\w$]+")
 _QUOTED = re.compile(r"""(?:(?<!\w)['"`]|symbol: )([^'"\n(]+)""")
 _IN_A_SYMBOL = re.compile(r"(?=(\d\d?)([a-zA-Z_]\w*))")
-_FAILED_ASSERTION = re.compile(r"static.assert(?:ion)? failed")
+# The second kind shows that device code uses a function whose body was given up.
+_IS_FINAL = re.compile(r"static.assert(?:ion)? failed|(?:never|not|before it is) defined")
 
 
 class DeviceCode:
     """The part of `code` that is compiled. Raises `UnbalancedError`."""
 
     def __init__(
-        self, code: Code, *, wanted: str, has_host_headers: bool, is_relocatable: bool
+        self,
+        code: Code,
+        *,
+        wanted: str,
+        has_host_code: bool,
+        is_for_nvcc: bool,
+        is_relocatable: bool,
     ) -> None:
-        """`wanted` is text whose names must be kept, as those in `kernels=`."""
+        """`wanted` is text whose names must be kept, as those in `kernels=`.
+
+        NVRTC and the cpu let kernels use what is not marked. With `is_for_nvcc` they may not.
+        """
         self._code = code
         self.declarations = list(declarations(code.own))
         self._wanted = wanted
-        # NVRTC and the cpu let kernels use what is not marked. nvcc and hipcc do not.
-        self._is_for_nvcc = has_main(self.declarations) or bool(_DRIVES_A_GPU.search(code.own))
-        self._has_host_code = self._is_for_nvcc or has_host_headers
+        self._is_for_nvcc, self._has_host_code = is_for_nvcc, has_host_code or is_for_nvcc
         self._is_relocatable = is_relocatable
         self._members = {member for d in self.declarations for member in _all_members(d)}
         self._promised = {
             _identity(function)
             for function in [*self.declarations, *self._members]
-            if function.is_function and _is_for_device(function) and not function.body_start
+            if function.is_function and function.is_for_device and not function.body_start
         }
         self._removed: set[Declaration] = set()
         self._bodiless: set[Declaration] = set()
@@ -60,7 +69,7 @@ class DeviceCode:
     def edits(self) -> list[tuple[int, int, str]]:
         """The spans to replace."""
         edits = [
-            (d.start, d.end, _stand_in(d, is_member=False) if d in self._removed else "")
+            (d.start, d.end, stand_ins.for_removed(d, is_member=False) * self._leaves_a_gap(d))
             for d in self.declarations
             if d not in self.kept
         ]
@@ -82,10 +91,12 @@ class DeviceCode:
         self.kept = self._select()
         return True
 
-    def explain(self, message: str) -> list[str]:
+    def explain(self, message: str, error: Diagnostic | None) -> list[str]:
         """Why the names that an error speaks of are missing."""
         words = _quoted_words(message)
         words |= {rest[: int(size)] for size, rest in _IN_A_SYMBOL.findall(message)}
+        for span in self._code.spans_of(*error.place) if error else ():
+            words |= self._causes.keys() & _WORD.findall(self._code.own, *span)
         defined = {name for d in self.kept if d not in self._bodiless for name in d.names}
         passed_over = [d for d in self.declarations if d not in self.kept] + list(self._bodiless)
         names = sorted(
@@ -98,6 +109,11 @@ class DeviceCode:
             for name in names
         ]
 
+    def _leaves_a_gap(self, dropped: Declaration) -> bool:
+        """Whether a name of it may still be used, and would then mean something else."""
+        is_hiding = bool(dropped.scope) and not self._may_be_used(dropped)
+        return dropped in self._removed or (is_hiding and not dropped.members)
+
     def _select(self) -> dict[Declaration, None]:
         by_name: dict[str, list[Declaration]] = defaultdict(list)
         kept: dict[Declaration, None] = {}
@@ -105,7 +121,7 @@ class DeviceCode:
         for declaration in self.declarations:
             if declaration in self._removed or not self._may_be_used(declaration):
                 continue
-            owner = _owner(declaration)
+            owner = declaration.owner
             if self._is_needed(declaration) and (owner not in classes or declaration.marks):
                 kept[declaration] = None
             for name in [owner] if owner in classes else declaration.names:
@@ -123,20 +139,25 @@ class DeviceCode:
         if "__global__" in declaration.text:
             return True
         if not self._has_host_code:
-            return _is_for_device(declaration) or not declaration.is_function
-        if _is_device_only(declaration) or (self._is_relocatable and declaration.marks):
+            return declaration.is_for_device or not declaration.is_function
+        if declaration.is_device_only or (self._is_relocatable and declaration.marks):
             return True
         is_operator = declaration.is_function and declaration.names == {"operator"}
         return is_operator or not declaration.names
 
     def _may_be_used(self, declaration: Declaration) -> bool:
         """Whether device code is allowed to name it."""
-        if not self._is_for_nvcc or _is_for_device(declaration) or "__global__" in declaration.text:
+        if not self._is_for_nvcc or declaration.is_for_device or "__global__" in declaration.text:
+            return True
+        # `const int n(size);` reads as a prototype.
+        if (
+            not {"const", "typedef", "enum"}.isdisjoint(declaration.items)
+            and not declaration.body_start
+        ):
             return True
         if declaration.is_function:
             return declaration.is_instance or _identity(declaration) in self._promised
-        is_variable = declaration.declarators and "typedef" not in declaration.items
-        return not is_variable or bool(declaration.members) or "const" in declaration.items
+        return not declaration.declarators or bool(declaration.members)
 
     def _remaining_text(self, declaration: Declaration) -> str:
         pieces, position = [], declaration.start
@@ -147,16 +168,23 @@ class DeviceCode:
 
     def _edits_within(self, declaration: Declaration) -> Iterator[tuple[int, int, str]]:
         if declaration in self._removed:
-            yield declaration.start, declaration.end, _stand_in(declaration, is_member=True)
+            yield (
+                declaration.start,
+                declaration.end,
+                stand_ins.for_removed(declaration, is_member=True),
+            )
         elif declaration in self._bodiless:
-            yield _end_of_prototype(declaration), declaration.end, ";"
+            yield stand_ins.end_of_head(declaration), declaration.end, ";"
         else:
             for member in declaration.members:
                 yield from self._edits_within(member)
+            is_hosts = self._is_for_nvcc and declaration not in self._members
+            if is_hosts and _defines_a_variable_too(declaration):
+                yield declaration.start + declaration.text.rindex("}") + 1, declaration.end, ";"
 
     def _give_up(self, error: Diagnostic, *, is_first: bool) -> bool:
         """Of the declarations in the error's line, gives up those that matter least."""
-        if _FAILED_ASSERTION.search(error.message):
+        if _IS_FINAL.search(error.message):
             return False
         spans = self._code.spans_of(error.file, error.line)
         uses_the_host = any(_USES_THE_HOST.search(self._code.own, *span) for span in spans)
@@ -165,12 +193,13 @@ class DeviceCode:
         # Where several share the line, the words that the message quotes tell them apart.
         quoted = _quoted_words(error.message)
         inner = [m for m in inner if quoted <= set(_WORD.findall(m.text))] or inner
+        outer = [d for d in outer if quoted <= set(_WORD.findall(d.text))] or outer
         functions = [d for d in outer + inner if d.is_function and "__global__" not in d.marks]
         slight = [d for d in outer if not (d.names or d.marks)]
         slight += [m for m in inner if _takes_no_room(m) and not (m.is_function or m.marks)]
         groups = [
-            [d for d in functions if not _is_for_device(d)] + slight,
-            [d for d in functions if uses_the_host or not _is_device_only(d)],
+            [d for d in functions if not d.is_for_device] + slight,
+            [d for d in functions if uses_the_host or not d.is_device_only],
             [
                 d
                 for d in outer
@@ -178,32 +207,39 @@ class DeviceCode:
             ],
         ]
         before = len(self._removed) + len(self._bodiless)
-        # A later error may only follow from the first, so it removes no type and no constant.
-        for group in groups if is_first else groups[: 1 if groups[0] else 2]:
+        # A later error may only follow from the first, unless it is plainly the host's.
+        for group in groups if is_first else groups[: 1 if groups[0] else 2 + uses_the_host]:
             for failed in group:
-                if failed.is_function:
-                    self._give_up_function(failed, is_first=is_first)
-                else:
-                    self._removed |= {failed, *self._namesakes(failed if failed in outer else None)}
+                self._weaken(failed, quoted if is_first else None)
             if len(self._removed) + len(self._bodiless) > before:
                 for name in (name for failed in group for name in failed.names):
                     self._causes.setdefault(name, f"{error.file}:{error.line}: {error.message}")
                 return True
         return False
 
-    def _namesakes(self, declaration: Declaration | None) -> Iterator[Declaration]:
-        """Without one specialisation or inner constant, another would silently stand in for it."""
-        names = declaration.names if declaration else frozenset()
-        return (d for d in self.declarations if d.names & names and not (d.is_function or d.marks))
+    def _weaken(self, failed: Declaration, quoted: set[str] | None) -> None:
+        """First the body goes. `quoted` has the words of the error, if that was the first."""
+        has_body = failed.body_start or (
+            failed.members and (failed.is_template or failed.is_instance)
+        )
+        if has_body and not failed.owner and failed not in self._bodiless:
+            self._bodiless.add(failed)
+        elif failed in self._bodiless and quoted is None and (failed.marks or failed.members):
+            return  # The error may be another one in the body.
+        elif "virtual" in failed.items:
+            return
+        elif failed.names == {"operator"} and failed.is_for_device and not failed.owner:
+            # No stand-in can refuse an operator's calls, so its operands must be the host's.
+            parameters = failed.items[failed.parameters_index or 0].split(" ")
+            if not (quoted or set()).isdisjoint(parameters):
+                self._removed.add(failed)
+        else:
+            self._removed.add(failed)
 
-    def _give_up_function(self, function: Declaration, *, is_first: bool) -> None:
-        """Its prototype stays where it can, so that a call cannot go to another overload."""
-        if function.body_start and "::" in function.function_name:
-            self._removed.add(function)
-        elif function.body_start and function not in self._bodiless:
-            self._bodiless.add(function)
-        elif "virtual" not in function.items and (is_first or not function.marks):
-            self._removed.add(function)
+
+def is_for_nvcc(code: Code) -> bool:
+    """Whether it plainly runs on a host too. Raises `UnbalancedError`."""
+    return bool(_DRIVES_A_GPU.search(code.own)) or has_main(declarations(code.own))
 
 
 def has_main(found: Iterable[Declaration]) -> bool:
@@ -214,43 +250,27 @@ def _quoted_words(message: str) -> set[str]:
     return set(_WORD.findall(" ".join(_QUOTED.findall(message))))
 
 
-def _stand_in(removed: Declaration, *, is_member: bool) -> str:
-    """For a device function, an overload that refuses every call which it might have taken."""
-    if not (removed.is_function and _is_for_device(removed)) or "::" in removed.function_name:
-        return ""
-    name = (
-        "operator()" if re.search(r"\boperator\s*\(\s*\)", removed.head) else removed.function_name
+def _defines_a_variable_too(declaration: Declaration) -> bool:
+    """As `struct Timer {} timer;` does, for the host."""
+    items = declaration.items
+    is_named = items[:1] in (["struct"], ["class"]) and items[1:2] != ["{}"]
+    return (
+        is_named
+        and not declaration.marks
+        and bool(declaration.members and declaration.declarators)
+        and items.count("{}") == 1
     )
-    if not re.fullmatch(r"operator\(\)|(?!operator$)\w+", name):
-        return ""
-    is_constructor = is_member and set(removed.items[: removed.parameters_index]) <= SPECIFIERS | {
-        name,
-        "explicit",
-    }
-    result = "" if is_constructor else "void"
-    # The number keeps two of one name apart.
-    head = f"template <class... A, char (*)[{removed.end}] = nullptr> __host__ __device__"
-    overload = f"{head} {result} {name}(const A&...) = delete;"
-    return overload if is_member else f'extern "C++" {{ {overload} }}'
-
-
-def _is_for_device(declaration: Declaration) -> bool:
-    return bool(declaration.marks - {"__host__"}) or "constexpr" in declaration.items
-
-
-def _is_device_only(declaration: Declaration) -> bool:
-    return bool(declaration.marks) and "__host__" not in declaration.marks
 
 
 def _is_host_method(member: Declaration) -> bool:
     """An empty constructor is none: a variable in device memory may have one."""
-    if not member.body_start or _is_for_device(member):
+    if not member.body_start or member.is_for_device:
         return False
-    return bool(member.text[_end_of_prototype(member) - member.start :].strip("{} \n\t"))
+    return bool(member.text[stand_ins.end_of_head(member) - member.start :].strip("{} \n\t"))
 
 
 def _has_device_methods(declaration: Declaration) -> bool:
-    return any(map(_is_device_only, _all_members(declaration)))
+    return any(member.is_device_only for member in _all_members(declaration))
 
 
 def _takes_no_room(member: Declaration) -> bool:
@@ -267,24 +287,6 @@ def _identity(function: Declaration) -> tuple[frozenset[str], int]:
     """Enough to match a definition with its prototype, which alone may have the mark."""
     parameters = function.items[function.parameters_index or 0].split(" ")[1:-1]
     return function.names, len(list(split(parameters)))
-
-
-def _owner(declaration: Declaration) -> str:
-    """`S` for `void S::f()` and for `const int S::n`."""
-    items = [item for item in next(split(declaration.items), []) if item[0] not in "<~"]
-    for owner, colons, name in zip(items, items[1:], items[2:], strict=False):
-        if colons == "::" and name in declaration.names:
-            return owner
-    return ""
-
-
-def _end_of_prototype(function: Declaration) -> int:
-    """Where a constructor's initialisers begin, or else the body."""
-    initialisers = re.search(r"\)[\w\s]*(:)(?!:)", function.head)
-    has_any = initialisers and ":" in function.items[function.parameters_index or 0 :]
-    return function.start + (
-        initialisers.start(1) if initialisers and has_any else len(function.head)
-    )
 
 
 def _overlaps(declaration: Declaration, span: tuple[int, int]) -> bool:

@@ -33,7 +33,7 @@ _HOST_ONLY = re.compile(
             r"|nvToolsExt|cutensor|cufile|cuda_profiler_api|cudaProfiler|cudaTypedefs|curand(?!_)"
             r"|cuda_\w+_interop|cuda_occupancy|cuda_texture_types|library_types|cudaEGL|cudaGL|cudla)\w*\.h",
             r"nvtx3/.+|cub/(?:cub|util_allocator|device/.+)\.cuh",
-            r"thrust/(?!(?:complex|pair|tuple|swap|functional|detail/.+)\.h).+",
+            r"thrust/(?!(?:complex|pair|tuple|swap|functional|version|detail/.+)\.h).+",
             r"(?:\w+/)?(?:(?:hip|roc)(?:blas|fft|sparse|solver|rtc|tx|tracer|m_smi|_ext)\w*"
             r"|hiprand|rocrand|rccl|miopen)\.h(?:pp)?",
         ]
@@ -45,10 +45,11 @@ _SHARED = re.compile(
     r"|(?:texture|surface|driver|channel|host|device)_(?:\w+_)?(?:types|functions|descriptor"
     r"|defines|config)\.h|cuda_device_runtime_api\.h|nvfunctional"
 )
-# Real files count on what these bring with them.
+# What the libraries' headers include of the device API.
 _BROUGHT = (
-    *("algorithm", "cfloat", "climits", "cmath", "cstddef", "cstdint", "cstdio", "cstdlib"),
-    *("cstring", "limits", "type_traits", "utility"),
+    (r"cublas|cufft|cusparse|cusolver", "cuComplex.h"),
+    (r"(?:hip|roc)(?:blas|fft|sparse|solver)", "hip/hip_complex.h"),
+    (r"cublas|cusparse|(?:hip|roc)blas", "cuda_fp16.h"),
 )
 
 
@@ -56,4 +57,5 @@ def stand_in(name: str, *, is_installed: bool) -> str | None:
     """The text to compile in its place, or None if it is not such a header."""
     if not (_HOST_ONLY.fullmatch(name) or (_SHARED.fullmatch(name) and not is_installed)):
         return None
-    return "".join(f"#include <{header}>\n" for header in _BROUGHT)
+    brought = [header for pattern, header in _BROUGHT if re.match(pattern, name)]
+    return "".join(f"#include <{header}>\n" for header in ("unigpu/host_macros.h", *brought))

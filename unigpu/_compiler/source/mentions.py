@@ -19,6 +19,7 @@ _GAP = r"(?:[ \t]|\\\n|/\*(?s:.*?)\*/)*+"
 _DIRECTIVE = re.compile(
     rf"#{_GAP}(include(?:_next)?|if|elif|define)\b{_GAP}((?:[^\n\\]|\\(?s:.))*)"
 )
+_ASKS_FOR_PIECED_NAME = re.compile(r"__has_include\s*\(\s*(?:\w+\s*\(|#)")
 _BEFORE_DIRECTIVE = re.compile(r"(?:^|\*/)[ \t]*$")
 _FILE = r'"[^"\n]{1,4096}"|<[^>\n]{1,4096}>'
 _SUFFIX = r"\.(?:h|hh|hpp|hxx|cuh|inc|inl|ipp|tcc|def|cu|hip|c|cc|cpp)\b"
@@ -68,6 +69,7 @@ class Lookups:
         self._folders = folders
         self._homes: dict[str, None] = {}
         self._in_macros: dict[str, None] = {}
+        self._asks_for_pieced_name = False
         self.names: dict[str, None] = {}
         """An ordered set, as `paths` is."""
         self.paths: dict[str, None] = {}
@@ -75,6 +77,7 @@ class Lookups:
     def add_text(self, text: str, home: str | None) -> list[str]:
         """`home` is the folder of the text's file. Returns the paths that are new."""
         found: list[str] = []
+        self._asks_for_pieced_name |= bool(_ASKS_FOR_PIECED_NAME.search(text))
         if home is not None and home not in self._homes:
             self._homes[home] = None
             found += self._try(self._in_macros, [home])
@@ -107,6 +110,13 @@ class Lookups:
                 pending += self.add_text(files.text(path), posixpath.dirname(path))
         return list(found)
 
+    def folders_to_list(self) -> list[str]:
+        """Those in which any new file may matter, each with a slash at its end."""
+        folders = (
+            dict.fromkeys([*self._homes, *self._folders]) if self._asks_for_pieced_name else ()
+        )
+        return [tidy(f"{folder}/") for folder in folders]
+
     def explain(self, path: str) -> None:
         """For a file that was read, although no text holds its whole name."""
         for folder in [*self._homes, *self._folders]:
@@ -117,7 +127,8 @@ class Lookups:
         new = []
         for name in names:
             for folder in ["/"] if name.startswith("/") else folders:
-                if (path := tidy(posixpath.join(folder, name))) not in self.paths:
+                path = tidy(posixpath.join(folder, name))
+                if path not in self.paths and not path.endswith("/"):
                     self.paths[path] = None
                     new.append(path)
         return new

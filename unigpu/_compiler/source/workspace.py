@@ -31,6 +31,7 @@ _START, _END = "unigpu_source_starts_here", "unigpu_source_ends_here"
 _KEEP_MARKS = "".join(f"#undef {mark}\n#define {mark} {mark}\n" for mark in sorted(MARKS))
 # Deep enough that an include with `..` stays inside the workspace.
 _GIVEN = "given/a/b/c/d/e"
+_MAX_FILE_NAME_BYTES = 255
 _USES_HIP = re.compile(r"\bhip(?:Thread|Block|Grid)(?:Idx|Dim)_|\bHIP_DYNAMIC_SHARED\b")
 _ODD_CHARACTER = re.compile(r'["\\\x00-\x1f\x7f\udc80-\udcff]')
 
@@ -114,6 +115,7 @@ class Workspace:
         for path in read:
             if path not in lookups.paths:
                 lookups.explain(path)
+        read += lookups.folders_to_list()
         return Dependencies(tuple(read), tuple(p for p in lookups.paths if p not in self._read))
 
     def in_users_terms(self, log: str) -> str:
@@ -130,7 +132,8 @@ class Workspace:
         is_hip = (
             _USES_HIP.search(self._program.source) and "hip_runtime" not in self._program.source
         )
-        return "#include <hip/hip_runtime.h>\n" if is_hip else "#include <cuda_runtime.h>\n"
+        runtime = "hip/hip_runtime.h" if is_hip else "cuda_runtime.h"
+        return f"#include <{runtime}>\n#include <unigpu/host_macros.h>\n"
 
     def _body(self) -> str:
         program = self._program
@@ -177,9 +180,15 @@ class Workspace:
                 _write(folder / name, f'#include "{real}"\n')
 
     def _place_of_given(self, name: str) -> Path:
-        if name.startswith(("/", "..")):
-            return self._root / f"far{list(self._given).index(name)}.h"
-        return self._root / _GIVEN / name
+        if self._is_plain_path(name):
+            return self._root / _GIVEN / name
+        return self._root / f"far{list(self._given).index(name)}.h"
+
+    def _is_plain_path(self, name: str) -> bool:
+        """Whether a key of `headers=` can be a file's path in the workspace."""
+        is_folder = name == "." or any(other.startswith(f"{name}/") for other in self._given)
+        is_long = len(os.fsencode(name)) > _MAX_FILE_NAME_BYTES
+        return not (name.startswith(("/", "..")) or "\0" in name or is_folder or is_long)
 
     def _vendors(self, name: str) -> str | None:
         paths = (f"{folder}/{name}" for folder in self._vendor_folders or ())
@@ -196,7 +205,7 @@ class Workspace:
             name = mention.name.replace("\\", "/")
             if (key := posixpath.normpath(name)) in self._given:
                 is_hidden = home and mention.is_quoted and self._files.exists(f"{home}/{name}")
-                if is_hidden or key.startswith(("/", "..")):
+                if is_hidden or not self._is_plain_path(key):
                     return f'"{self._place_of_given(key)}"'
             if name.startswith("/") and self._is_mirrored and self._files.exists(tidy(name)):
                 return f'"{self._root}/mirror{name}"' if contents[mention.start] in '"<' else None

@@ -82,6 +82,8 @@ def _runs(dtype: np.dtype[Any], offset: int, name: str) -> Iterator[_Run]:
 def _fits(run: _Run, field: _Run, *, is_alone: bool) -> bool:
     if field.scalar in _BYTES:
         return True
+    if run.scalar.startswith("uint") and run.lane_size > field.lane_size:
+        return True  # Several narrow fields, packed into one word.
     are_integers = "int" in run.scalar and "int" in field.scalar
     if are_integers and is_alone and run.start == field.start:
         # The upper half of a wider integer may lie in the padding.

@@ -17,6 +17,8 @@ typedef long off_t;
 typedef long time_t;
 typedef struct _IO_FILE FILE;
 
+typedef enum { cudaSuccess } cudaError_t;
+typedef enum { hipSuccess } hipError_t;
 typedef struct CUstream_st* cudaStream_t;
 typedef struct CUevent_st* cudaEvent_t;
 typedef struct cudaArray* cudaArray_t;
