@@ -171,3 +171,16 @@ def test_clang_is_said_to_confuse_branches(monkeypatch):
         unigpu.compile(
             f"// {uuid.uuid4()}\n__global__ void k() {{ __activemask(); }}", target="cpu"
         )
+
+
+def test_an_index_that_would_wrap_on_a_path_never_taken_still_links():
+    source = """__global__ void k(unsigned* x) {
+        __shared__ unsigned v[32];
+        v[threadIdx.x] = threadIdx.x;
+        __syncthreads();
+        x[threadIdx.x] = v[__ffs(x[threadIdx.x]) - 1u];
+    }"""
+    device = unigpu.device("cpu")
+    x = device.asarray(1 << np.arange(32, dtype=np.uint32))
+    device.compile(source)["k"](x, grid=1, block=32)
+    assert x.to_numpy().tolist() == list(range(32))

@@ -24,6 +24,7 @@ _ERROR = re.compile(
     r"(\S.*?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:fatal |catastrophic )?error\b(.*)",
     re.MULTILINE,
 )
+_LATE_ERROR = re.compile(r"ptxas\b.*\b(?:fatal|error)\b|ld\.lld: error")
 _LEADS_TO_ERROR = r"included from|^ +from |: +(In |required |recursively |At global|inlined)"
 _IGNORED_VECTOR = (
     r"""(?m)^(\S.*?:) warning[^:\n]*: (?:unknown attribute "|')_*(ext_vector_type|vector_size)"""
@@ -136,7 +137,13 @@ def explain(
     log = error.log[: next((m.start() for m in later if _diagnostic(m).is_generated), None)]
     log = re.sub(rf"{_TEMPORARY_FOLDER}|{_TALLY}", "", log)
     lines = re.sub(r"(?m)^(\S.*?)\((\d+)\): ", r"\1:\2: ", log).strip().splitlines()
-    first = next((index for index, line in enumerate(lines) if _ERROR.match(line)), 0)
+    starts = [
+        n
+        for is_error in (_ERROR, _LATE_ERROR)
+        for n, line in enumerate(lines)
+        if is_error.match(line)
+    ]
+    first = starts[0] if starts else 0
     earliest = max(first - _MAX_LINES // 2, 0)
     while first > earliest and re.search(_LEADS_TO_ERROR, lines[first - 1]):
         first -= 1

@@ -25,6 +25,8 @@ _RECIPE = (
 )
 # About the mark that `__global__` puts on a static kernel, with the lines that quote the source.
 _HARMLESS_WARNING = re.compile(r"(?m)^.*warning: 'visibility' attribute ignored.*\n(?: .*\n)*")
+# g++ folds an index of -1u, on a path that is never taken, into an offset that no linker takes.
+_FAR_SHARED_OFFSET = re.compile(r"\b\d{10,}(?=\+[\w.$]+@dtpoff)|(?<=@dtpoff\+)\d{10,}")
 
 
 class CpuCompiler:
@@ -135,7 +137,7 @@ def _make_object(tools: Toolchain, arguments: list[str], source: Path, output: P
         text = assembly.read_text(encoding="utf-8", errors="surrogateescape")
         if not casts.has_vector_casts(text):
             break
-    _write(assembly, casts.saturate(text))
+    _write(assembly, _FAR_SHARED_OFFSET.sub(str(1 << 30), casts.saturate(text)))
     return log + tools.run(["-c", str(assembly), "-o", str(output)], "compilation failed")
 
 
