@@ -178,9 +178,11 @@ def test_an_index_that_would_wrap_on_a_path_never_taken_still_links():
         __shared__ unsigned v[32];
         v[threadIdx.x] = threadIdx.x;
         __syncthreads();
-        x[threadIdx.x] = v[__ffs(x[threadIdx.x]) - 1u];
+        unsigned sum = 0;
+        for (unsigned k = 0; k < __ffs(x[0]) - 1; ++k) sum ^= v[k];
+        x[1 + threadIdx.x] = sum;
     }"""
     device = unigpu.device("cpu")
-    x = device.asarray(1 << np.arange(32, dtype=np.uint32))
+    x = device.full(33, 1 << 7, np.uint32)
     device.compile(source)["k"](x, grid=1, block=32)
-    assert x.to_numpy().tolist() == list(range(32))
+    assert x.to_numpy()[1:].tolist() == [np.bitwise_xor.reduce(np.arange(7))] * 32

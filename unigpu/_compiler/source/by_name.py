@@ -78,7 +78,8 @@ class NamedHeaders:
             if posixpath.normpath(key) in self._given:
                 return posixpath.normpath(key)
         folders = [home] if origin and origin not in self._given else []
-        if name not in shipped.names(stand_ins=True):
+        ours = shipped.names(stand_ins=True).get(name)
+        if ours is None or "/libraries/" in ours.removeprefix(str(shipped.ROOT)):
             folders += [*self._program.folders, *["/"] * name.startswith("/")]
         for path in (posixpath.join(folder, name) for folder in folders):
             self._tried[path] = None

@@ -11,12 +11,17 @@ ROOT = Path(__file__).parents[2] / "include"
 PORTABLE = ROOT / "compat"
 STAND_INS = ROOT / "toolkit"
 """For NVIDIA's own headers, where the compiler has none."""
+LIBRARIES = ROOT / "libraries" / "common"
+"""Those of which NVRTC takes no version by NVIDIA. On cuda a copy of the user's comes first."""
+LIBRARY_STAND_INS = ROOT / "libraries" / "nvidia"
+"""On cuda these are used only where NVIDIA's own are not installed."""
 
 
 @functools.cache
 def names(*, stand_ins: bool) -> dict[str, str]:
     """The path of each header, by the name that includes it."""
-    roots = [(ROOT / "unigpu", "unigpu/"), (PORTABLE, "")] + [(STAND_INS, "")] * stand_ins
+    folders = [PORTABLE, LIBRARIES, *[STAND_INS, LIBRARY_STAND_INS] * stand_ins]
+    roots = [(ROOT / "unigpu", "unigpu/"), *((folder, "") for folder in folders)]
     files: dict[str, str] = {}
     for root, prefix in roots:
         for folder, _, entries in os.walk(root):

@@ -61,7 +61,6 @@ class Workspace:
         self._preprocess = preprocess
         self._vendor_folders = vendor_folders
         self._given = dict(program.headers)
-        self._ours = [str(shipped.PORTABLE), *[str(shipped.STAND_INS)] * (vendor_folders is None)]
         vendors = [folder for folder in vendor_folders or () if folder not in program.folders]
         self._foreign = tuple(f"{folder}/" for folder in (shipped.ROOT, root / "host", *vendors))
         self._links: dict[str, str] = {}
@@ -145,9 +144,20 @@ class Workspace:
 
     def _include_dirs(self, *, as_nvcc: bool) -> tuple[str, ...]:
         """A vendor's folder among the user's must not displace the portable headers."""
-        users = map(self._reach, self._program.folders)
-        host = [f"{self._root}/host"] * as_nvcc
-        return (f"{self._root}/{_GIVEN}", *self._ours, *users, *host, str(shipped.ROOT))
+        users, host = [*map(self._reach, self._program.folders)], [self._root / "host"] * as_nvcc
+        middle: list[str | Path]
+        if self._vendor_folders is None:
+            middle = [
+                shipped.STAND_INS,
+                shipped.LIBRARIES,
+                shipped.LIBRARY_STAND_INS,
+                *users,
+                *host,
+            ]
+        else:
+            middle = [*users, shipped.LIBRARIES, *host, *self._vendor_folders]
+            middle.append(shipped.LIBRARY_STAND_INS)
+        return tuple(map(str, (self._root / _GIVEN, shipped.PORTABLE, *middle, shipped.ROOT)))
 
     def _reach(self, folder: str) -> str:
         """A path to the folder that can stand in an `#include` and in NVRTC's line tables."""
@@ -175,8 +185,9 @@ class Workspace:
             self._write_as(folder / "unigpu source.cu", program.name, program.source, None)
         for name, contents in self._given.items():
             self._write_as(self._place_of_given(name), name, text.header(contents, name), None)
-        for name in shipped.names(stand_ins=True).keys() - shipped.names(stand_ins=False).keys():
-            if name not in self._given and (real := self._vendors(name)) and program.folders:
+        for name, path in shipped.names(stand_ins=True).items() if program.folders else ():
+            is_toolkits = path.startswith(f"{shipped.STAND_INS}/") and name not in self._given
+            if is_toolkits and (real := self._vendors(name)):
                 _write(folder / name, f'#include "{real}"\n')
 
     def _place_of_given(self, name: str) -> Path:
@@ -267,7 +278,7 @@ class Workspace:
 
     def _stand_in_for_host_headers(self) -> None:
         for name in self._mentioned()[0]:
-            if ".." in name:
+            if ".." in name or name in shipped.names(stand_ins=True):
                 continue
             contents = host_headers.stand_in(name, is_installed=bool(self._vendors(name)))
             if contents is not None:
