@@ -160,13 +160,13 @@ REFUSED = {
     ),
     "operator": (
         "struct V { int a; __host__ __device__ operator int() const { return a; } };\n"
-        "__host__ __device__ inline int operator+(V a, V b) { return std::gcd(a.a, b.a); }",
+        "__host__ __device__ inline int operator+(V a, V b) { return std::stoi(a.a, b.a); }",
         "V{4} + V{6}",
         "operator|_Zpl",
     ),
     "imported overload": (
-        "__device__ int gcd(double, double) { return 99; }\nusing std::gcd;",
-        "gcd(4, 6)",
+        "__device__ int stoi(double, double) { return 99; }\nusing std::stoi;",
+        "stoi(4, 6)",
         "deleted",
     ),
     "inner host variable": (

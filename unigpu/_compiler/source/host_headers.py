@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 
 _CXX = """
-    any atomic barrier bit bitset charconv chrono codecvt compare complex concepts
-    condition_variable coroutine deque exception execution expected filesystem format forward_list
-    fstream functional future iomanip ios iosfwd iostream istream iterator latch list locale map
-    memory memory_resource mutex numbers numeric optional ostream print queue random ranges
-    ratio regex scoped_allocator semaphore set shared_mutex source_location span sstream stack
-    stdexcept stop_token streambuf string string_view strstream syncstream system_error thread
-    tuple typeindex typeinfo unordered_map unordered_set valarray variant vector version array
+    any atomic barrier bitset charconv chrono codecvt compare complex concepts condition_variable
+    coroutine deque exception execution expected filesystem format forward_list fstream future
+    iomanip ios iosfwd iostream istream latch list locale map memory memory_resource mutex numbers
+    optional ostream print queue random ranges ratio regex scoped_allocator semaphore set
+    shared_mutex source_location span sstream stack stdexcept stop_token streambuf string
+    string_view strstream syncstream system_error thread typeindex typeinfo unordered_map
+    unordered_set valarray variant vector version
     ccomplex cctype cerrno cfenv ciso646 clocale csetjmp csignal cstdalign cstdarg cstdbool ctgmath
     ctime cuchar cwchar cwctype
 """
@@ -33,7 +33,7 @@ _HOST_ONLY = re.compile(
             r"|nvToolsExt|cutensor|cufile|cuda_profiler_api|cudaProfiler|cudaTypedefs|curand(?!_)"
             r"|cuda_\w+_interop|cuda_occupancy|cuda_texture_types|library_types|cudaEGL|cudaGL|cudla)\w*\.h",
             r"nvtx3/.+|cub/(?:cub|util_allocator|device/.+)\.cuh",
-            r"thrust/(?!(?:complex|pair|tuple|swap|functional|version|detail/.+)\.h).+",
+            r"thrust/(?!(?:complex|pair|tuple|swap|functional|extrema|version|detail/.+)\.h).+",
             r"(?:\w+/)?(?:(?:hip|roc)(?:blas|fft|sparse|solver|rtc|tx|tracer|m_smi|_ext)\w*"
             r"|hiprand|rocrand|rccl|miopen)\.h(?:pp)?",
         ]

@@ -2,7 +2,6 @@
 // with them, and a macro that was missing would send an #if down another branch.
 #pragma once
 
-#include <algorithm>
 #include <cfloat>
 #include <climits>
 #include <cmath>
@@ -14,6 +13,8 @@
 #include <limits>
 #include <type_traits>
 #include <utility>
+// The rest of <algorithm> has common words such as `count`, which the file may use for itself.
+#include <unigpu/std/min_max.h>
 
 #ifndef __WORDSIZE
 #define __WORDSIZE 64

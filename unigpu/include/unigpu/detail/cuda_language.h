@@ -45,6 +45,13 @@ constexpr T&& forward(typename unigpu::detail::remove_reference<T>::type& x) noe
 template <class T>
 class initializer_list {
  public:
+  using value_type = T;
+  using reference = const T&;
+  using const_reference = const T&;
+  using size_type = size_t;
+  using iterator = const T*;
+  using const_iterator = const T*;
+
   constexpr initializer_list() : first_(nullptr), size_(0) {}
   constexpr size_t size() const { return size_; }
   constexpr const T* begin() const { return first_; }
