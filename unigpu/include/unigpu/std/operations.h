@@ -25,7 +25,10 @@ template <template <class...> class Operation, class... Types>
 inline constexpr bool is_nothrow = valid_or<false_type, Operation, Types...>::value;
 
 // Takes the place of a type for which the answer is no, if asking would give a warning or an error.
-struct Unmakeable;
+struct Unmakeable {
+  Unmakeable() = delete;
+  ~Unmakeable() = delete;
+};
 
 // What a destructor is called on. A reference needs none, as an int does not.
 template <class Type>
