@@ -17,9 +17,9 @@ THRUST = """
 #include <thrust/tuple.h>
 
 struct Fixed { int bits; };
-namespace cuda { namespace std {
+namespace std {
 template <> class numeric_limits<Fixed> { public: static constexpr int digits = 5; };
-} }
+}
 
 __global__ void k(float* p) {
     thrust::swap(p[0], p[1]);
