@@ -13,6 +13,7 @@ from unigpu._algorithms.compiling import kernel_headers, translation_unit
 from unigpu._algorithms.descriptor_kernels import kernel_name
 from unigpu._operators.descriptor import slots
 from unigpu.hip import isolation
+from unigpu.hip.compiler import HipCompiler
 
 
 def compile_with_hiprtc() -> tuple[bytes, str, mock._Call]:
@@ -21,7 +22,11 @@ def compile_with_hiprtc() -> tuple[bytes, str, mock._Call]:
     slot = next(s for s in slots() if (s.family, s.action, s.exclusive) == ("basic", "apply", True))
     name = kernel_name(definition, slot)
     source = translation_unit("descriptor.h", definition.apply.source)
-    with mock.patch.object(isolation, "compile", wraps=isolation.compile) as hiprtc:
+    # With no preprocessor, the compile is handed every header as text.
+    with (
+        mock.patch.object(isolation, "compile", wraps=isolation.compile) as hiprtc,
+        mock.patch.object(HipCompiler, "preprocessor_output", None),
+    ):
         binary = unigpu.compile(
             source, target="hip:gfx90a", headers=kernel_headers(), kernels=[name]
         )

@@ -460,7 +460,8 @@ def test_configuration_and_exit_without_shutdown(unigpu_device, mix, setting, co
             print([task.done() for task in tasks])
         for _ in range(50):
             tasks = [pool.submit(int, after=tasks)]
-        pool.submit(print, "last", after=tasks)
+        # If the chain fails, the callback logs why.
+        pool.submit(print, "last", after=tasks).add_done_callback(futures.Future.result)
     """.replace("TIMEOUT", "10" if completes else "0.1")
     flags = f"-ll:streams 3 -hip:contextsync {setting}"
     result = run_python(source, env=os.environ | {"UNIGPU_FLAGS": flags})
