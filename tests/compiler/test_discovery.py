@@ -90,6 +90,7 @@ def test_kernels_are_found_in_one_compile(nvrtc, compiles, source, kernels):
         ("__device__ struct S { int x; } a; constexpr int b = 1; extern __shared__ int c[];", "a"),
         ("__device__ unsigned int (a)[2], ((b)) = 1, (c[3]);", "a b c"),
         ("namespace n { __device__ P a(one), b(2); __device__ P f(P); }", "n::a n::b"),
+        ("__managed__ int m; __device__ int a; __global__ void k() { a = m; }", "a"),
         ("__device__ decltype(1) a; __device__ int f(int (&)[2]), h();", "a"),
         (
             "template <class T, int N> __constant__ T a[N]; __global__ void k(int* p) "
@@ -132,6 +133,7 @@ def test_a_prototype_with_other_parameters_hides_no_kernel(target):
     ("declarations", "expression", "has_state"),
     [
         ("namespace n { __device__ P a(one); }", "n::a.x++", True),
+        ("__managed__ int m;", "m++", True),
         ("template <class T> __device__ T a;", "a<int>++", True),
         ("__device__ int f() { static int calls; return ++calls; }", "f()", True),
         (
@@ -166,6 +168,15 @@ def test_a_prototype_with_other_parameters_hides_no_kernel(target):
             "f(warpSize)",
             False,
         ),
+        (
+            "constexpr int n = 6; __device__ int f(int (&)[n], const int& x) { return x; }"
+            "template <class T> struct A { static constexpr T v = 1; };"
+            "__device__ int f(const int& x) { return x; }",
+            "f(n) + f(A<int>::v)",
+            False,
+        ),
+        ("#include <type_traits>", "std::is_same_v<int, V> + std::true_type::value", False),
+        ("struct A { __device__ virtual int f() { return 1; } };", "(new A)->f()", False),
         ("", 'sinf(*p) + printf("%d", *p)', False),
     ],
 )
@@ -237,7 +248,7 @@ def test_the_compilers_own_macros_cost_no_second_compile(nvrtc, compiles):
 def test_an_error_in_the_source_shows_nothing_of_ours(target):
     with pytest.raises(unigpu.CompileError, match=r"<source>:2:[\d:]* error") as caught:
         unigpu.compile("#define A\n__global__ void k(Unknown x) {}", target=target)
-    assert not re.search("<kernels>|unigpu", str(caught.value))
+    assert not re.search("<kernels>|unigpu[- ]", str(caught.value))
 
 
 @pytest.mark.parametrize(

@@ -35,9 +35,6 @@ def demangle(symbol: str) -> str:
     Anonymous namespaces and the hash that ends a Rust symbol are left out. A symbol that is not
     mangled, or not in a way understood here, is returned as it is.
     """
-    if symbol.startswith("_ZZ"):  # A function's static variable.
-        local = re.search(r"::([\w$]+)(?:\[abi:\w+\])?$", _spelled_out(symbol.partition(".")[0]))
-        return local[1] if local else symbol
     start = re.match(r"_Z(N?)", symbol)
     if start is None:
         return symbol
@@ -53,15 +50,22 @@ def demangle(symbol: str) -> str:
     return "::".join(parts) if parts and position <= len(symbol) else symbol
 
 
+def outline(symbol: str) -> str:
+    """Every scope round a symbol, with no arguments: `ns::f()::count` for a function's static."""
+    text, count = _unwrapped(symbol), 1
+    while count:
+        text, count = re.subn(r"<[^<>]*>|\[[^][]*\]|(?<=\()[^()]+(?=\))", "", text)
+    return text
+
+
 def full_name(symbol: str) -> tuple[str, str]:
     """The name that source would use for a symbol, such as `ns::k<float>`, and its parameter list.
 
     Both are empty where there is none, as for a function's static variable.
     """
-    text = _spelled_out(symbol) if symbol.startswith("_Z") else symbol
+    text = _unwrapped(symbol)
     if text.startswith("_Z"):
         return "", ""
-    text = re.sub(r"\(anonymous namespace\)::|\b_INTERNAL_\w+::|^void ", "", text)
     start, depth = len(text), 0
     while text.endswith(")") and start and (depth or start == len(text)):
         start -= 1
@@ -72,12 +76,18 @@ def full_name(symbol: str) -> tuple[str, str]:
         return "", ""
 
 
+def _unwrapped(symbol: str) -> str:
+    """Spelled out, without the namespaces that source cannot name."""
+    text = _spelled_out(symbol) if symbol.startswith("_Z") else symbol
+    return re.sub(r"\(anonymous namespace\)::|\b_INTERNAL_\w+::|^void ", "", text)
+
+
 def _spelled_out(symbol: str) -> str:
     """As `c++filt` prints it. A symbol that the C++ library cannot read is returned as it is."""
     library = _cxx_library()
     address = library["__cxa_demangle"]
     address.restype = ctypes.c_void_p
-    text = ctypes.c_char_p(address(symbol.encode(), None, None, None))
+    text = ctypes.c_char_p(address(symbol.partition(".")[0].encode(), None, None, None))
     try:
         return text.value.decode(errors="replace") if text.value else symbol
     finally:

@@ -141,12 +141,13 @@ class ObjectFile:
 
     def _is_variable(self, symbol: Symbol) -> bool:
         # Ours, the compiler's own tables, virtual tables and guards.
-        if symbol.name.startswith(("__unigpu_", "_ZT", "_ZG")) or "." in symbol.name:
+        if symbol.name.startswith(("__unigpu_", "_ZT", "_ZG")):
             return False
         section = self._elf.sections[symbol.section]
         if section.flags & _WRITABLE and not section.name.startswith(".data.rel.ro"):
-            return True
-        return not symbol.name.startswith(("_ZZ", "_ZN6unigpu"))
+            # Clang splits a static struct into pieces, and numbers them after a dot.
+            return "." not in symbol.name or symbol.name.startswith("_Z")
+        return "." not in symbol.name and not symbol.name.startswith(("_ZZ", "_ZN6unigpu"))
 
     def _records(self, prefix: str) -> list[Symbol]:
         return [symbol for symbol in self._symbols if symbol.name.startswith(prefix)]

@@ -12,7 +12,7 @@ from unigpu._compiler import diagnostics
 from unigpu._compiler.catalog.entries import Catalog, Entry
 from unigpu._compiler.catalog.hints import Hints
 from unigpu._compiler.catalog.probes import read_probe
-from unigpu._compiler.names import demangle, full_name, template_of
+from unigpu._compiler.names import demangle, full_name, outline, template_of
 from unigpu._compiler.program import Program
 from unigpu._compiler.source.unit import Unit
 from unigpu._compiler.text import line_directive
@@ -23,7 +23,8 @@ _OUR_KERNELS = "unigpu/reduction/"
 _ALWAYS_OURS = re.compile(r"unigpu(?:_(?!operator_|own_)|::)|warpSize$|_ZZ?N?K?6unigpu")
 # Those, the libraries' names, and the tables and guards that compilers add.
 _NOT_THE_USERS = re.compile(
-    rf"{_ALWAYS_OURS.pattern}|(?:std|cuda|cub|thrust|cooperative_groups)::|__|[$.]|_Z[TG]|llvm\."
+    rf"{_ALWAYS_OURS.pattern}|(?:std|cuda|cub|thrust|cooperative_groups)::|__|[$.]|llvm\."
+    r"|(?:construction )?vtable for |guard variable for |VTT for |typeinfo "
 )
 
 
@@ -83,7 +84,7 @@ class Census:
         missed += [
             _Subject("variable", name)
             for symbol in state
-            if symbol not in known and (name := full_name(symbol)[0])
+            if symbol not in known and (name := full_name(symbol)[0]) and name not in hints.managed
         ]
         if missed := [subject for subject in dict.fromkeys(missed) if subject not in asked]:
             result, subjects = self._compile_valid(subjects + missed)
@@ -126,11 +127,11 @@ class Census:
 
     def _state(self, symbols: list[str]) -> list[str]:
         """The variables that may be written. NVIDIA's compiler makes one of each constant too."""
-        names = {symbol: demangle(symbol) for symbol in symbols if not _ALWAYS_OURS.match(symbol)}
+        names = {symbol: outline(symbol) for symbol in symbols if not _ALWAYS_OURS.match(symbol)}
         return [
             symbol
             for symbol, name in names.items()
-            if self._is_users(name) and not self.hints.is_constant(name.rpartition("::")[2])
+            if self._is_users(name) and not self.hints.is_constant(name)
         ]
 
     def _entries(

@@ -43,6 +43,8 @@ class Hints:
         self.parameter_lists: dict[str, str] = {}
         """Each kernel's and template's, without default arguments."""
         self.variables: dict[str, None] = {}
+        self.managed: set[str] = set()
+        """Variables whose address is no constant, so that NVRTC cannot be asked about them."""
         self.private: set[str] = set()
         """Those that another file's of the same name would not be."""
         self.declarations: list[Declaration] = []
@@ -63,15 +65,16 @@ class Hints:
     def mentions(self, word: str) -> bool:
         return word in self._words
 
-    def is_constant(self, name: str) -> bool:
-        """Whether a variable, by its unqualified name, is plainly one that nothing can write."""
-        outer = [d.items for d in self._by_name.get(name, ()) if not d.is_function]
+    def is_constant(self, qualified: str) -> bool:
+        """Whether a variable is plainly one that nothing can write."""
+        name = qualified.rpartition("::")[2]
+        same = [d.items for d in self._by_name.get(name, ()) if _qualified(d, name) == qualified]
+        if same:
+            return all(self._is_constant(words, name) for words in same)
         statements = [words for words in self._statements if name in words]
         stored = [words for words in statements if not _STORAGE.isdisjoint(words)]
-        return (
-            any(_is_constant(words, name) for words in statements)
-            and all(_is_constant(words, name) for words in outer + stored)
-            and not _MUTABLE_FIELD.search(self._code)
+        return any(self._is_constant(words, name) for words in statements) and all(
+            self._is_constant(words, name) for words in stored
         )
 
     def field_names(self, text: str) -> list[str]:
@@ -90,6 +93,16 @@ class Hints:
                     pending.append(" ".join(declaration.items))
                     inside += members
         return list(fields)[:_MAX_FIELD_NAMES]
+
+    def _is_constant(self, words: list[str], name: str) -> bool:
+        """`words` are those of a declaration."""
+        before = words[: words.index(name)] if name in words else []
+        is_const = "constexpr" in before or "const" in " ".join(before).rpartition("*")[2].split()
+        return is_const and not (TYPE_WORDS.isdisjoint(before) and self._has_mutable_field)
+
+    @functools.cached_property
+    def _has_mutable_field(self) -> bool:
+        return bool(_MUTABLE_FIELD.search(self._code))
 
     @functools.cached_property
     def _words(self) -> frozenset[str]:
@@ -111,6 +124,7 @@ class Hints:
         code, count = self._code, 1
         while count:
             code, count = re.subn(r"<[^<>;{}]*+>|(?<=[=,{])\s*+\{[^;{}]*+\}", " ", code)
+        code = re.sub(r"\[[^][]*+\]|=[^;,{}]*+", " ", code)  # There a name is only used.
         # What follows the definition of a class may be a variable of it, of which nothing is known.
         code = re.sub(r"\}(?=\s*+[\w$]++\s*+[;,=\[{])", "} static ", code)
         return [re.findall(r"[\w$]+|\*", text) for text in re.split(r"[;{}]", code)]
@@ -149,6 +163,9 @@ class Hints:
         if MEMORY_SPACES & items and items.isdisjoint({"constexpr", "typedef", "__shared__"}):
             names = [n for n in declaration.declarators if not n.startswith("unigpu_")]
             qualified = [_qualified(declaration, name) for name in names]
+            if "__managed__" in items:
+                self.managed.update(qualified)
+                return
             self.variables |= dict.fromkeys(qualified)
             if _is_private(declaration) or "inline" not in items:
                 self.private.update(qualified)
@@ -160,12 +177,6 @@ def _qualified(declaration: Declaration, name: str) -> str:
 
 def _is_private(declaration: Declaration) -> bool:
     return "static" in declaration.items or "" in declaration.scope
-
-
-def _is_constant(words: list[str], name: str) -> bool:
-    before = words[: words.index(name)] if name in words else []
-    after_last_star = " ".join(before).rpartition("*")[2].split()
-    return "constexpr" in before or "const" in after_last_star
 
 
 def _label(parameter: list[str]) -> Label:
