@@ -18,7 +18,6 @@ typedef curandStatePhilox4_32_10 curandStatePhilox4_32_10_t;
 
 // cuRAND does not document this name, but kernels that keep no state call it.
 __device__ __forceinline__ uint4 curand_Philox4x32_10(uint4 words, uint2 key) {
-#pragma unroll
   for (int round = 0; round < 10; ++round) {
     unsigned long long first = 0xd2511f53ull * words.x, second = 0xcd9e8d57ull * words.z;
     words = {unsigned(second >> 32) ^ words.y ^ key.x, unsigned(second),

@@ -5,6 +5,13 @@
 #include <unigpu/random/spare_normals.h>
 #include <unigpu/random/xorwow_jumps.h>
 
+// Unrolled jumps would make every kernel that seeds a state large. g++ does not know this pragma.
+#if defined(UNIGPU_CPU)
+#define UNIGPU_KEEP_LOOP
+#else
+#define UNIGPU_KEEP_LOOP _Pragma("unroll 1")
+#endif
+
 struct curandStateXORWOW {
   unsigned d;     // The counter.
   unsigned v[5];  // The register, oldest word first.
@@ -40,7 +47,7 @@ __device__ __forceinline__ void xorwow_jump(unsigned (&words)[5], int exponent) 
     moving[i] = words[i];
   }
   // Five shifts replace every word, so in rounds of five the compiler need not move any.
-#pragma unroll 1
+  UNIGPU_KEEP_LOOP
   for (int round = 0; round < 32; ++round) {
     for (unsigned& term : terms) {
       unsigned mask = 0u - (term & 1);
@@ -54,7 +61,7 @@ __device__ __forceinline__ void xorwow_jump(unsigned (&words)[5], int exponent) 
 
 // Shifts the register count * 2^exponent times, with a jump for each bit of the count.
 __device__ inline void xorwow_jumps(unsigned (&words)[5], unsigned long long count, int exponent) {
-#pragma unroll 1
+  UNIGPU_KEEP_LOOP
   for (; count; count &= count - 1) xorwow_jump(words, exponent + __ffsll(count) - 1);
 }
 
@@ -72,7 +79,7 @@ __device__ __forceinline__ void skipahead(unsigned long long count, curandStateX
   namespace rng = unigpu::detail::rng;
   constexpr int shortest = rng::xorwow_log2_shortest_jump;
   rng::xorwow_jumps(state->v, count >> shortest, shortest);
-#pragma unroll 1
+  UNIGPU_KEEP_LOOP
   for (unsigned left = count % (1u << shortest); left; --left) rng::xorwow_shift(state->v);
   state->d += unsigned(count) * rng::xorwow_counter_step;
 }
@@ -97,3 +104,5 @@ __device__ __forceinline__ void curand_init(unsigned long long seed, unsigned lo
   skipahead_sequence(subsequence, state);
   skipahead(offset, state);
 }
+
+#undef UNIGPU_KEEP_LOOP
