@@ -7,6 +7,7 @@ import pytest
 
 import unigpu
 from unigpu._compiler.source import shipped
+from unigpu.testing.conformance.support import KERNELS
 
 DRAWS = """
 #include <hiprand_kernel.h>
@@ -34,9 +35,9 @@ def drawn(module, name):
 def test_no_warning_and_no_state_with_the_users_short_macros(target):
     ours = (shipped.LIBRARY_STAND_INS / "curand_kernel.h").read_text()
     binary = unigpu.compile(
-        DRAWS,
+        KERNELS / "random.cu",
         target=target,
-        kernels=[XORWOW],
+        kernels=["walk<hiprandState>"],
         headers={"curand_kernel.h": ours},  # Even where NVIDIA's is installed.
         defines=dict.fromkeys(string.ascii_uppercase, "float"),
         options=["-std=c++20"],

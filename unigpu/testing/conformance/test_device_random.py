@@ -5,6 +5,7 @@ random_answers.json holds what kernels/random.cu gives with NVIDIA's curand_kern
 both. For normal numbers it uses other sines and cosines on a GPU, so those have a tolerance.
 """
 
+import functools
 import hashlib
 import json
 import random
@@ -13,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from unigpu.testing.conformance.support import Guarded, module_of
+from unigpu.testing.conformance.support import KERNELS, Guarded
 
 pytestmark = pytest.mark.unigpu_requires("compile")
 
@@ -36,7 +37,13 @@ COUNTERS = {
     "philox": [("ctr", "u4", 4), ("output", "u4", 4), ("key", "u4", 2), ("STATE", "u4")],
 }
 STATE = {name: np.dtype(fields + FLAGS + SPARES, align=True) for name, fields in COUNTERS.items()}
+WALK = {"xorwow": "walk<hiprandState>", "philox": "walk<hiprandStatePhilox4_32_10_t>"}
 LARGEST = 2**64 - 1
+
+
+@functools.cache
+def module_for(device):
+    return device.compile(KERNELS / "random.cu", kernels=list(WALK.values()))
 
 
 def walk(device, generator, steps, *, starts=None, states=None):
@@ -46,7 +53,7 @@ def walk(device, generator, steps, *, starts=None, states=None):
         states = np.full((threads, STATE[generator].itemsize), 1, np.uint8).view(STATE[generator])
     stored, out = Guarded(device, states.ravel()), Guarded(device, np.zeros((threads, length, 4)))
     starts = None if starts is None else device.asarray(np.array(starts, START))
-    kernel = module_of(device, "random.cu")[generator]
+    kernel = module_for(device)[WALK[generator]]
     kernel(starts, stored.array, device.asarray(steps), length, out.array, grid=1, block=threads)
     return out.read(), stored.read()
 
@@ -104,14 +111,12 @@ def answers(generator):
     return json.loads(Path(__file__).with_name("random_answers.json").read_text())[generator]
 
 
-def test_the_numbers_that_an_nvidia_gpu_gave(unigpu_device, generator):
-    steps = steps_of(["word", "word", "uniform"], 1)
-    out, _ = walk(unigpu_device, generator, steps, starts=[(1234, 0, 0)])
-    expected = {
-        "xorwow": [624778773, 1867875844, np.float32(0.870710075)],
-        "philox": [546353992, 3665621163, np.float32(0.265648872)],
-    }
-    assert out[0, :, 0].tolist() == expected[generator]
+def test_the_numbers_that_an_nvidia_gpu_gave(unigpu_device):
+    out = unigpu_device.empty((2, 3), np.float64)
+    module_for(unigpu_device)["first_numbers"](out, grid=1, block=1)
+    xorwow, philox = out.to_numpy().tolist()
+    assert xorwow == [624778773, 1867875844, np.float32(0.870710075)]
+    assert philox == [546353992, 3665621163, np.float32(0.265648872)]
 
 
 def test_every_call_with_states_that_python_keeps(unigpu_device, generator, answers):

@@ -118,7 +118,7 @@ __device__ void take_step(Step step, State* state, double* out) {
 // Each thread takes `length` steps of its own, and has four places in `out` for each. With no
 // `starts` it goes on from the state that it is given.
 template <class State>
-__device__ void walk(const Start* starts, State* states, const Step* steps, int length,
+__global__ void walk(const Start* starts, State* states, const Step* steps, int length,
                      double* out) {
   int id = threadIdx.x;
   if (starts) hiprand_init(starts[id].seed, starts[id].subsequence, starts[id].offset, states + id);
@@ -127,11 +127,15 @@ __device__ void walk(const Start* starts, State* states, const Step* steps, int 
   states[id] = state;
 }
 
-__global__ void xorwow(const Start* starts, curandState* states, const Step* steps, int length,
-                       double* out) {
-  walk(starts, states, steps, length, out);
+template <class State>
+__device__ void put_first_numbers(double* out) {
+  State state;
+  curand_init(1234, threadIdx.x, 0, &state);
+  out[0] = curand(&state);
+  out[1] = curand(&state);
+  out[2] = curand_uniform(&state);
 }
-__global__ void philox(const Start* starts, curandStatePhilox4_32_10_t* states, const Step* steps,
-                       int length, double* out) {
-  walk(starts, states, steps, length, out);
+__global__ void first_numbers(double* out) {
+  put_first_numbers<curandState>(out);
+  put_first_numbers<curandStatePhilox4_32_10_t>(out + 3);
 }
