@@ -1,5 +1,7 @@
 """Fixtures for the tests of the compiler layer."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -41,9 +43,11 @@ def compiles(nvrtc, cache_folder, monkeypatch):
     return requests
 
 
-@pytest.fixture(params=["cpu", "cuda:sm_90", "hip:gfx90a"])
+@pytest.fixture(
+    params=["hip:gfx90a"] if "SIMULATED_AMD_TARGET" in os.environ else ["cpu", "cuda:sm_90"]
+)
 def target(request):
-    """Each kind of compiler. hipRTC is there under tests/simulated_amd/run."""
+    """Each kind of compiler: hipRTC under tests/simulated_amd/run, and else the other two."""
     try:
         compiler_for(request.param).identity()
     except unigpu.UnavailableError as error:

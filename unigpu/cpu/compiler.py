@@ -127,7 +127,14 @@ def _make_object(tools: Toolchain, arguments: list[str], source: Path, output: P
     """Returns the compiler's log."""
 
     def run(*last: str | Path) -> str:
-        return tools.run([*arguments, *map(str, last)], "compilation failed")
+        command = [*arguments, *map(str, last)]
+        try:
+            return tools.run(command, "compilation failed")
+        except CompileError as error:
+            if "inlining failed in call to 'always_inline'" not in error.log:
+                raise
+        # To a GPU's compiler `__forceinline__` is a wish, which a recursive function may have.
+        return tools.run([*command, "-Dalways_inline=unused"], "compilation failed")
 
     if tools.is_clang or host.machine() != "x86_64":
         return run("-c", source, "-o", output)

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from unigpu._compiler.diagnostics import Diagnostic, errors_in
-from unigpu._compiler.source import shipped
+from unigpu._compiler.source import gnu_extensions, shipped
 from unigpu._compiler.source.code import Code
 from unigpu._compiler.source.declarations import Declaration, UnbalancedError, declarations
 from unigpu._compiler.source.host_code import DeviceCode, is_for_nvcc
@@ -45,6 +45,7 @@ class AsNvcc:
             is_relocatable=is_relocatable,
         )
         self._renamed = set(_LONG_ON_LINUX)
+        self._lacks_gnu_extensions = False
 
     def unit(self) -> Unit:
         original = self._reading.unit
@@ -55,6 +56,8 @@ class AsNvcc:
         code = code.edited(
             [*self._renamings(code.own), *((*m.span(), "__float2half2_rn") for m in pairs)]
         )
+        if self._lacks_gnu_extensions:
+            code = code.edited(gnu_extensions.edits(code.own))
         used = set(re.findall(r"\w+", code.own)) - declared
         typedefs = "".join(
             f"typedef {kind} {OWN_PREFIX}{name};\n"
@@ -72,6 +75,13 @@ class AsNvcc:
 
     def learn_from(self, errors: Sequence[Diagnostic]) -> bool:
         """Whether the errors show a way to another unit."""
+        code = self._reading.unit.code
+        spans = (span for error in errors for span in code.spans_of(*error.place))
+        if not self._lacks_gnu_extensions and any(
+            gnu_extensions.USED.search(code.own, *s) for s in spans
+        ):
+            self._lacks_gnu_extensions = True
+            return True
         located = [d for error in errors for d in self._device_code.located(error)]
         clashing = {name for d in located for name in self._clashes(d)} - self._renamed
         self._renamed |= clashing

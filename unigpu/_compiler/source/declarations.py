@@ -197,7 +197,7 @@ class Declaration:
         if not self._defines_class(key):
             return []
         opener = self._code.index("{", self.start)
-        return list(declarations(self._code, opener + 1, _group_end(self._code, opener) - 1))
+        return list(declarations(self._code, opener + 1, group_end(self._code, opener) - 1))
 
     def _defines_class(self, key: int) -> bool:
         """As against `struct S s = {}`."""
@@ -215,7 +215,7 @@ def declarations(code: str, start: int = 0, end: int | None = None) -> Iterator[
     while match := _STRUCTURE.search(code, position, end):
         token, position = match[0], match.end()
         if token in "([":
-            position = _group_end(code, match.start())
+            position = group_end(code, match.start())
             continue
         skipped = _ACCESS.match(code, start)
         first = skipped.end() if skipped else start
@@ -235,7 +235,7 @@ def declarations(code: str, start: int = 0, end: int | None = None) -> Iterator[
             name = re.sub(r"__attribute__|\s", "", namespace[1]) if namespace else ""
             scopes.append(scopes[-1] + (tuple(name.split("::")) if is_named else ()))
         else:
-            position = _group_end(code, match.start())
+            position = group_end(code, match.start())
             braces += 1
             if braces > _MAX_BRACES or not _opens_function(
                 Declaration(code, first, match.start(), ())
@@ -274,7 +274,8 @@ def _opens_function(before: Declaration) -> bool:
     return ":" not in before.items[index:] or head.endswith((")", "}", "..."))
 
 
-def _group_end(code: str, start: int) -> int:
+def group_end(code: str, start: int) -> int:
+    """Just past the bracket that closes the one at `start`."""
     opener, depth = code[start], 0
     for match in _BRACKETS[opener].finditer(code, start):
         depth += 1 if match[0] == opener else -1
@@ -304,7 +305,7 @@ def _grouped(code: str, position: int, end: int, comparison: int | None) -> tupl
             name = re.compile(r"\s*(?:\(\s*\))?[^(;]*").match(code, position, end)
             position = name.end() if name else position
         elif token in _CLOSERS:
-            position = _group_end(code, match.start(1))
+            position = group_end(code, match.start(1))
             token = (
                 "{}" if token == "{" else " ".join(_TOKEN.findall(code, match.start(), position))
             )

@@ -15,6 +15,11 @@
 #include <type_traits>
 #include <utility>
 
+#ifndef __linux__
+#define __linux__ 1
+#define __unix__ 1
+#endif
+
 #ifndef __WORDSIZE
 #define __WORDSIZE 64
 #endif

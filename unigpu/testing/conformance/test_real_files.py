@@ -60,6 +60,17 @@ def test_host_code_that_would_compile_is_not_run(unigpu_device, capfd):
         ("#include <new>\nstruct S { int a = 6; }; __device__ int room;", "(new (&room) S)->a", 6),
         ("#include <type_traits>", "alignof(std::aligned_storage<3, 32>::type)", 32),
         ("#include <type_traits>", "sizeof(std::common_type_t<char, short, double>)", 8),
+        (
+            "#define LARGER(a, b) ({ __typeof__(a) x = (a); typeof(b) y = (b); x > y ? x : y; })",
+            "LARGER(LARGER(out[0], 3), 2) + ({ int n = 0; for (int i : {1, 9}) { n += i; } n; })",
+            13,
+        ),
+        (
+            "__device__ __forceinline__ int f(int n) { return n < 2 ? n : f(n - 1) + f(n - 2); }",
+            "f(*out + 6)",
+            8,
+        ),
+        ("#include <unistd.h>\n#ifndef __linux__\n#error\n#endif", "1", 1),
         ("", "int(M_PI * 100) + (INT_MAX > 0)", 315),
         ("HIP_DYNAMIC_SHARED(int, unused)", "hipThreadIdx_x + 2", 2),
         ("#include <stdio.h>\nstruct Log { FILE* file; ssize_t size; };", "sizeof(Log)", 16),

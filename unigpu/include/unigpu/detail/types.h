@@ -56,6 +56,10 @@ struct remove_reference<T&> : enable_if<true, T> {};
 template <class T>
 struct remove_reference<T&&> : enable_if<true, T> {};
 
+// GNU's typeof, given the decltype.
+template <class T>
+using type_of = typename remove_reference<T>::type;
+
 // Not in <type_traits> itself: the cpu backend runs slower code for a file that has this qualifier.
 template <class T>
 struct remove_volatile : enable_if<true, T> {};
