@@ -235,7 +235,12 @@ def test_mixed_operands_constants_and_the_files_own_overloads(unigpu_device):
         a * a,
         (a < b) + 2 * (a >= a.real) + 1j * ((a == b) + 2 * (a.real != a)),
         *(np.minimum(a, b), np.maximum(a, b), np.rint(b / 4)),
-        *(b, 1j * a.real**2, 2 * (a * a.conj()).real, 1j * a.real**2 - a.real.astype(float) ** 4),
+        *(
+            b + 0.5j,
+            1j * a.real**2,
+            2 * (a * a.conj()).real,
+            1j * a.real**2 - a.real.astype(float) ** 4,
+        ),
         np.full(8, 1 + 1j),
     ]
     np.testing.assert_array_equal(out.read(), np.stack(columns, axis=1))

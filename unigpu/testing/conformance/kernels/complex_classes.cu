@@ -13,8 +13,9 @@ static_assert(std::is_same<decltype(complex<float>() * 2), complex<float>>::valu
 static_assert(std::is_same<decltype(2.0 - complex<float>()), complex<double>>::value);
 static_assert(std::is_same<decltype(std::polar<float>(1, 0.5)), std::complex<float>>::value);
 static_assert(std::is_same<decltype(thrust::polar(1.f, 0.5)), complex<double>>::value);
-static_assert(std::complex<double>(-5, 10) / std::complex<double>(1, 2) ==
-              std::conj(3) + std::complex<double>(0, 4));
+
+using namespace std::complex_literals;
+static_assert((10i - 5.0) / (1.0 + 2.0i) == std::conj(3) + 4.0if);
 
 template <class Part>
 __device__ void atomicAdd(complex<Part>* total, const complex<Part>& z) {
@@ -82,7 +83,7 @@ __global__ void mixed(const complex<float>* narrow, const complex<double>* wide,
   pycuda::complex<double> from_pycuda;
   standard += std::complex<float>(b);
   from_pycuda._M_im += std::norm(a.real());
-  *out++ = standard;
+  *out++ = standard + 0.5if;
   *out++ = from_pycuda;
   *out++ = std::sqrt(4.f) * std::norm(std::complex<float>(a));
 

@@ -1,4 +1,7 @@
 // CuPy's complex numbers: Thrust's class under global names, with what NumPy's ufuncs add to it.
+//
+// This comes before CuPy's own on cuda too. That one defines a second thrust::complex, which would
+// clash with the one in thrust/complex.h, and has no operators for mixed types.
 #pragma once
 
 #include <unigpu/complex/thrust.h>
