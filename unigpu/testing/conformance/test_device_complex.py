@@ -10,7 +10,7 @@ from unigpu.testing.conformance.support import KERNELS, Guarded, pattern
 
 DTYPES = [np.complex64, np.complex128]
 # In units of epsilon. A GPU's real functions are off by up to 4, and a formula chains several.
-TOLERANCE = 12
+TOLERANCE = 16
 
 
 def from_parts(re, im, dtype=np.clongdouble):

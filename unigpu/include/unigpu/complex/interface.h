@@ -5,12 +5,13 @@
 // UNIGPU_COMPLEX_IS_STANDARD says whether it starts at zero and narrows only with a cast.
 
 template <class Part>
-class alignas(UNIGPU_COMPLEX_IS_ALIGNED ? 2 * sizeof(Part) : alignof(Part)) complex
-    : public ::unigpu::detail::complex_storage::Storage<Part, UNIGPU_COMPLEX_IS_STANDARD> {
-  using Base = ::unigpu::detail::complex_storage::Storage<Part, UNIGPU_COMPLEX_IS_STANDARD>;
+class complex : public ::unigpu::detail::complex_storage::base_t<Part, UNIGPU_COMPLEX_IS_ALIGNED,
+                                                                 UNIGPU_COMPLEX_IS_STANDARD> {
+  using Base = ::unigpu::detail::complex_storage::base_t<Part, UNIGPU_COMPLEX_IS_ALIGNED,
+                                                         UNIGPU_COMPLEX_IS_STANDARD>;
   // The base of any library's class, so that they convert to one another.
-  template <class Other>
-  using Fields = ::unigpu::detail::complex_storage::Fields<Other>;
+  template <class Other, size_t Alignment>
+  using Fields = ::unigpu::detail::complex_storage::Fields<Other, Alignment>;
   template <class Other, bool Wanted>
   using if_implicit_t = ::unigpu::detail::enable_if_t<
       (!UNIGPU_COMPLEX_IS_STANDARD || sizeof(Other) <= sizeof(Part)) == Wanted, int>;
@@ -20,11 +21,11 @@ class alignas(UNIGPU_COMPLEX_IS_ALIGNED ? 2 * sizeof(Part) : alignof(Part)) comp
 
   complex() = default;
   __host__ __device__ constexpr complex(const Part& re, const Part& im = Part()) : Base(re, im) {}
-  template <class Other, if_implicit_t<Other, true> = 0>
-  __host__ __device__ constexpr complex(const Fields<Other>& z)
+  template <class Other, size_t Alignment, if_implicit_t<Other, true> = 0>
+  __host__ __device__ constexpr complex(const Fields<Other, Alignment>& z)
       : Base(Part(z._M_re), Part(z._M_im)) {}
-  template <class Other, if_implicit_t<Other, false> = 0>
-  __host__ __device__ constexpr explicit complex(const Fields<Other>& z)
+  template <class Other, size_t Alignment, if_implicit_t<Other, false> = 0>
+  __host__ __device__ constexpr explicit complex(const Fields<Other, Alignment>& z)
       : Base(Part(z._M_re), Part(z._M_im)) {}
   template <class Same, ::unigpu::detail::enable_if_t<
                             ::unigpu::detail::is_one_of<Same, complex>::value, int> = 0>
@@ -42,8 +43,9 @@ class alignas(UNIGPU_COMPLEX_IS_ALIGNED ? 2 * sizeof(Part) : alignof(Part)) comp
   __host__ __device__ void real(Part re) volatile { this->_M_re = re; }
   __host__ __device__ void imag(Part im) volatile { this->_M_im = im; }
 
-  template <class Other>
-  __host__ __device__ constexpr complex& operator=(const Fields<Other>& z) {
+  __host__ __device__ constexpr complex& operator=(const Part& re) { return *this = complex(re); }
+  template <class Other, size_t Alignment>
+  __host__ __device__ constexpr complex& operator=(const Fields<Other, Alignment>& z) {
     return *this = complex(z);
   }
   // As a template this leaves the class trivially copyable.
@@ -52,24 +54,24 @@ class alignas(UNIGPU_COMPLEX_IS_ALIGNED ? 2 * sizeof(Part) : alignof(Part)) comp
     real(z.real());
     imag(z.imag());
   }
-  template <class Other>
-  __host__ __device__ void operator=(const volatile Fields<Other>& z) volatile {
+  template <class Other, size_t Alignment>
+  __host__ __device__ void operator=(const volatile Fields<Other, Alignment>& z) volatile {
     real(z._M_re);
     imag(z._M_im);
   }
 
-#define UNIGPU_COMPOUND(symbol)                                                          \
-  __host__ __device__ constexpr complex& operator symbol## = (const Part& x) {           \
-    return *this = *this symbol x;                                                       \
-  }                                                                                      \
-  template <class Other = Part>                                                          \
-  __host__ __device__ constexpr complex& operator symbol## = (const complex<Other>& z) { \
-    return *this = *this symbol z;                                                       \
+#define UNIGPU_COMPOUND(compound, symbol)                                             \
+  __host__ __device__ constexpr complex& operator compound(const Part& x) {           \
+    return *this = *this symbol x;                                                    \
+  }                                                                                   \
+  template <class Other = Part>                                                       \
+  __host__ __device__ constexpr complex& operator compound(const complex<Other>& z) { \
+    return *this = *this symbol z;                                                    \
   }
-  UNIGPU_COMPOUND(+)
-  UNIGPU_COMPOUND(-)
-  UNIGPU_COMPOUND(*)
-  UNIGPU_COMPOUND(/)
+  UNIGPU_COMPOUND(+=, +)
+  UNIGPU_COMPOUND(-=, -)
+  UNIGPU_COMPOUND(*=, *)
+  UNIGPU_COMPOUND(/=, /)
 #undef UNIGPU_COMPOUND
 };
 

@@ -9,26 +9,30 @@ namespace detail {
 // Only the bases are in this namespace, because every call with a complex argument searches it.
 namespace complex_storage {
 
-// The names are PyCUDA's, whose fields are public.
-template <class Part>
-struct Fields {
+// The names are PyCUDA's, whose fields are public. The alignment is given here, and not in the
+// class, so that the compiler loads both parts of an operand with one instruction.
+template <class Part, size_t Alignment>
+struct alignas(Alignment) Fields {
   Part _M_re, _M_im;
 };
 
 // Thrust's class leaves a new number unset. The standard's makes it zero.
-template <class Part, bool StartsAtZero>
-struct Storage : Fields<Part> {
+template <class Part, size_t Alignment, bool StartsAtZero>
+struct Storage : Fields<Part, Alignment> {
   Storage() = default;
-  __host__ __device__ constexpr Storage(Part re, Part im) : Fields<Part>{re, im} {}
+  __host__ __device__ constexpr Storage(Part re, Part im) : Fields<Part, Alignment>{re, im} {}
 };
 
 // Clang refuses a __shared__ variable whose constructor sets fields, but not one that only
 // value-initialises its base.
-template <class Part>
-struct Storage<Part, true> : Fields<Part> {
-  __host__ __device__ constexpr Storage() : Fields<Part>() {}
-  __host__ __device__ constexpr Storage(Part re, Part im) : Fields<Part>{re, im} {}
+template <class Part, size_t Alignment>
+struct Storage<Part, Alignment, true> : Fields<Part, Alignment> {
+  __host__ __device__ constexpr Storage() : Fields<Part, Alignment>() {}
+  __host__ __device__ constexpr Storage(Part re, Part im) : Fields<Part, Alignment>{re, im} {}
 };
+
+template <class Part, bool IsAligned, bool StartsAtZero>
+using base_t = Storage<Part, IsAligned ? 2 * sizeof(Part) : alignof(Part), StartsAtZero>;
 
 }  // namespace complex_storage
 
@@ -38,12 +42,14 @@ template <class Type>
 using if_number_t = enable_if_t<is_number<Type>::value || __is_enum(Type)>;
 
 // An operand in the precision Part: a Value if it is complex, and else a plain number.
-template <class Part, class Other>
-__host__ __device__ constexpr Value<Part> operand(const complex_storage::Fields<Other>& z) {
+template <class Part, class Other, size_t Alignment>
+__host__ __device__ constexpr Value<Part> operand(
+    const complex_storage::Fields<Other, Alignment>& z) {
   return {Part(z._M_re), Part(z._M_im)};
 }
-template <class Part, class Other>
-__host__ __device__ inline Value<Part> operand(const volatile complex_storage::Fields<Other>& z) {
+template <class Part, class Other, size_t Alignment>
+__host__ __device__ inline Value<Part> operand(
+    const volatile complex_storage::Fields<Other, Alignment>& z) {
   return {Part(z._M_re), Part(z._M_im)};
 }
 template <class Part, class Number, class = if_number_t<Number>>
@@ -66,7 +72,8 @@ struct Kind {};
 template <template <class> class Class, class Part>
 __host__ __device__ Kind<Part, true> kind_of(const volatile Class<Part>*);
 template <template <class> class Class, class Number, class = if_number_t<Number>>
-__host__ __device__ Kind<Number, false> kind_of(const volatile Number*);
+__host__ __device__ Kind<conditional_t<__is_enum(Number), int, Number>, false> kind_of(
+    const volatile Number*);
 
 template <class Left, bool LeftIsComplex, class Right, bool RightIsComplex>
 __host__ __device__ enable_if_t<LeftIsComplex || RightIsComplex, decltype(false ? Left() : Right())>
