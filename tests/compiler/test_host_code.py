@@ -109,6 +109,13 @@ KEPT = {
     ),
     "own half2": ("struct half2 { int x; constexpr half2(int x) : x(x) {} };", "half2(3).x", 3),
     "text like a pair": ("", 'sizeof("half2(1)")', 9),
+    "constant of a host class": (
+        "struct Base {\nstd::string name;\n};\nclass Filter : public Base {\n"
+        "public:\nstatic const int kRadius = 6;\nenum Mode { on = 1 };\n"
+        "Filter() {}\nprivate:\nstd::vector<float> taps;\n};",
+        "Filter::kRadius + Filter::on",
+        7,
+    ),
     "lambda": ("#define D __device__\n", "[=] D (int i) { return i; }(5)", 5),
     "braces in literals": ("const char* s = R\"(})\"; char c = '}';", "'{'", 123),
 }

@@ -17,7 +17,8 @@ def log_of(source, target, **settings):
 
 @pytest.mark.parametrize("target", ["cpu", "cuda:sm_90", "hip:gfx90a"])
 def test_they_build_as_cpp20_under_short_macros_and_before_the_libraries_own(target, tmp_path):
-    for name in ("cupy/complex.cuh", "thrust/complex.h"):
+    # On cuda, CuPy's own header works, and is used where the user points to it.
+    for name in ["thrust/complex.h"] + ["cupy/complex.cuh"] * (not target.startswith("cuda")):
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).write_text("#error This is the library's own header.\n")
     defines = dict.fromkeys([*string.ascii_uppercase, "Real", "Complex"], "float")

@@ -58,6 +58,10 @@ class DeviceCode:
         }
         self._removed: set[Declaration] = set()
         self._bodiless: set[Declaration] = set()
+        self._scopes: set[Declaration] = set()
+        """Classes of which only the constants and types are left."""
+        self._weakened: set[Declaration] = set()
+        """By the errors of the last compile, of which several may have one cause."""
         self._causes: dict[str, str] = {}
         if self._is_for_nvcc:
             self._bodiless = set(filter(_is_host_method, self._members))
@@ -84,6 +88,7 @@ class DeviceCode:
 
     def give_up(self, errors: Sequence[Diagnostic]) -> bool:
         """Takes what failed for host code. False if the first error is in device code."""
+        self._weakened = set()
         if not (self._has_host_code and errors and self._give_up(errors[0], is_first=True)):
             return False
         for error in errors[1:]:
@@ -176,6 +181,9 @@ class DeviceCode:
         elif declaration in self._bodiless:
             yield stand_ins.end_of_head(declaration), declaration.end, ";"
         else:
+            if declaration in self._scopes:
+                opener = declaration.start + declaration.text.index("{")
+                yield stand_ins.end_of_head(declaration), opener, " "  # Its base classes.
             for member in declaration.members:
                 yield from self._edits_within(member)
             is_hosts = self._is_for_nvcc and declaration not in self._members
@@ -206,35 +214,43 @@ class DeviceCode:
                 if not (d.is_function or d.marks) and (uses_the_host or not _has_device_methods(d))
             ],
         ]
-        before = len(self._removed) + len(self._bodiless)
         # A later error may only follow from the first, unless it is plainly the host's.
         for group in groups if is_first else groups[: 1 if groups[0] else 2 + uses_the_host]:
-            for failed in group:
-                self._weaken(failed, quoted if is_first else None)
-            if len(self._removed) + len(self._bodiless) > before:
+            if any(failed in self._weakened for failed in group):
+                return False
+            self._weakened.update(failed for failed in group if self._weaken(failed, quoted))
+            if not self._weakened.isdisjoint(group):
                 for name in (name for failed in group for name in failed.names):
                     self._causes.setdefault(name, f"{error.file}:{error.line}: {error.message}")
                 return True
         return False
 
-    def _weaken(self, failed: Declaration, quoted: set[str] | None) -> None:
-        """First the body goes. `quoted` has the words of the error, if that was the first."""
-        has_body = failed.body_start or (
-            failed.members and (failed.is_template or failed.is_instance)
-        )
-        if has_body and not failed.owner and failed not in self._bodiless:
+    def _weaken(self, failed: Declaration, quoted: set[str]) -> bool:
+        """Gives up as little as may help. `quoted` has the words that the error quotes."""
+        is_generic = failed.is_template or failed.is_instance
+        has_body = failed.body_start or (failed.members and is_generic)
+        if failed.members and failed not in self._scopes and self._is_only_a_scope(failed):
+            self._scopes.add(failed)
+            self._removed.update(filter(_is_of_each_object, failed.members))
+        elif has_body and not failed.owner and failed not in self._bodiless:
             self._bodiless.add(failed)
-        elif failed in self._bodiless and quoted is None and (failed.marks or failed.members):
-            return  # The error may be another one in the body.
-        elif "virtual" in failed.items:
-            return
+        elif failed in self._removed or "virtual" in failed.items:
+            return False
         elif failed.names == {"operator"} and failed.is_for_device and not failed.owner:
             # No stand-in can refuse an operator's calls, so its operands must be the host's.
-            parameters = failed.items[failed.parameters_index or 0].split(" ")
-            if not (quoted or set()).isdisjoint(parameters):
-                self._removed.add(failed)
+            if quoted.isdisjoint(failed.items[failed.parameters_index or 0].split(" ")):
+                return False
+            self._removed.add(failed)
         else:
             self._removed.add(failed)
+        return True
+
+    def _is_only_a_scope(self, defined: Declaration) -> bool:
+        """Whether a class is named only as in `Filter::kRadius`, so that its size cannot matter."""
+        uses = re.compile(rf"\b(?:{'|'.join(defined.names)})\b(?!\s*::)")
+        others = (self._remaining_text(d) for d in self.kept if d.names != defined.names)
+        is_plain = bool(defined.names) and not (defined.is_template or defined.is_instance)
+        return is_plain and not any(map(uses.search, [self._wanted, *others]))
 
 
 def is_for_nvcc(code: Code) -> bool:
@@ -271,6 +287,10 @@ def _is_host_method(member: Declaration) -> bool:
 
 def _has_device_methods(declaration: Declaration) -> bool:
     return any(member.is_device_only for member in _all_members(declaration))
+
+
+def _is_of_each_object(member: Declaration) -> bool:
+    return not _takes_no_room(member) and (member.is_function or bool(member.declarators))
 
 
 def _takes_no_room(member: Declaration) -> bool:
