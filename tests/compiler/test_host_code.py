@@ -116,6 +116,12 @@ KEPT = {
         "Filter::kRadius + Filter::on",
         7,
     ),
+    "marks for nvcc only": (
+        "#include <cooperative_groups.h>\n#include <cuda_fp16.h>\n"
+        "#ifndef __NVCC__\n#define __device__\n#endif\n__device__ int f() { return 3; }",
+        "f()",
+        3,
+    ),
     "lambda": ("#define D __device__\n", "[=] D (int i) { return i; }(5)", 5),
     "braces in literals": ("const char* s = R\"(})\"; char c = '}';", "'{'", 123),
 }

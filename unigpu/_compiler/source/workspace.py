@@ -74,7 +74,7 @@ class Workspace:
         """With `as_nvcc`, the host's headers are passed over. Raises `CompileError`."""
         if as_nvcc:
             self._stand_in_for_host_headers()
-        body = self._built_in_header() * as_nvcc + self._body()
+        body = (self._built_in_header() if as_nvcc else "") + self._body()
         folders = self._include_dirs(as_nvcc=as_nvcc)
         # The names come last, to be expanded as they would be after the source.
         names = "".join(f"{name}; " for name in self._program.kernels)
@@ -127,12 +127,17 @@ class Workspace:
         return re.sub(rf"{re.escape(str(self._root))}/(?:mirror|{_GIVEN}/|host/)", "", log)
 
     def _built_in_header(self) -> str:
-        """What nvcc or hipRTC gives a file that does not ask for it."""
-        is_hip = (
-            _USES_HIP.search(self._program.source) and "hip_runtime" not in self._program.source
-        )
-        runtime = "hip/hip_runtime.h" if is_hip else "cuda_runtime.h"
-        return f"#include <{runtime}>\n#include <unigpu/host_macros.h>\n"
+        """What nvcc or hipcc gives a file that does not ask for it."""
+        source = self._program.source
+        includes_hip = "hip_runtime" in source
+        if includes_hip or _USES_HIP.search(source):
+            start = "#define __HIPCC__ 1\n" + "#include <hip/hip_runtime.h>\n" * (not includes_hip)
+        else:
+            # Files hide their marks behind this. NVIDIA's headers look at it too, so it is set only
+            # for those.
+            texts = [source, *self._given.values(), *map(self._files.text, self._mentioned()[1])]
+            start = "#define __NVCC__ 1\n" * any("__NVCC__" in text for text in texts)
+        return f"{start}#include <cuda_runtime.h>\n#include <unigpu/host_macros.h>\n"
 
     def _body(self) -> str:
         program = self._program
