@@ -1,0 +1,17 @@
+// NVIDIA's reductions and scans all include this header, so it is the place to give their version 3
+// the names that it dropped.
+#pragma once
+
+#include <cub/version.cuh>
+
+#if !defined(UNIGPU_OWN_CUB)
+#include_next <cub/thread/thread_operators.cuh>
+
+#if CUB_VERSION >= 300000
+#include <unigpu/cub/legacy.h>
+
+CUB_NAMESPACE_BEGIN
+using namespace ::unigpu::cub_legacy;
+CUB_NAMESPACE_END
+#endif
+#endif

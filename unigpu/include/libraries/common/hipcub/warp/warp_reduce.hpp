@@ -1,0 +1,4 @@
+#pragma once
+
+#include <hipcub/hipcub_version.hpp>
+#include <unigpu/cub/warp_reduce.h>

@@ -1,0 +1,5 @@
+#pragma once
+
+#include <cub/version.cuh>
+#include <unigpu/cub/traits.h>
+#include <unigpu/cub/types.h>

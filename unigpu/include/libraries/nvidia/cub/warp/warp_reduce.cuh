@@ -1,0 +1,4 @@
+#pragma once
+
+#include <cub/version.cuh>
+#include <unigpu/cub/warp_reduce.h>
