@@ -49,20 +49,32 @@ def sums(values):
     return [0, *np.cumsum(values, dtype=np.uint32)]
 
 
+def launch(device, module, name, values, shape, *arguments, block, offset=0):
+    source = Guarded(device, values, offset=offset)
+    rows = Guarded(device, np.zeros(shape, values.dtype), offset=offset)
+    module[name](source.array, rows.array, *arguments, grid=1, block=block)
+    return rows.read()
+
+
 @pytest.fixture
 def run(unigpu_device, module):
-    def run(name, values, shape, *arguments, block, offset=0):
-        source = Guarded(unigpu_device, values, offset=offset)
-        rows = Guarded(unigpu_device, np.zeros(shape, values.dtype), offset=offset)
-        module[name](source.array, rows.array, *arguments, grid=1, block=block)
-        return rows.read()
-
-    return run
+    return functools.partial(launch, unigpu_device, module)
 
 
 @pytest.mark.parametrize("lanes", ["warpSize", "8", "7"])
-def test_warp_reductions_and_scans(module, run, lanes):
-    width = module.warp_size if lanes == "warpSize" else int(lanes)
+def test_warp_reductions_and_scans(unigpu_device, module, run, lanes):
+    assert module.warp_size == unigpu_device.properties.warp_size
+    check_warps(run, lanes, module.warp_size if lanes == "warpSize" else int(lanes))
+
+
+def test_hipcub_with_warps_of_32_lanes(unigpu_device):
+    module = unigpu_device.compile(
+        KERNELS / "cub.cuh", kernels=["warps<warpSize>"], defines={"AS_HIPCUB": 1}, warp_size=32
+    )
+    check_warps(functools.partial(launch, unigpu_device, module), "warpSize", 32)
+
+
+def check_warps(run, lanes, width):
     values, valid = words(128), width // 2 + 1
     rows = run(f"warps<{lanes}>", values, (13, 128), valid, INITIAL, block=(16, 8))
     for start in range(0, 128, 32 if width & (width - 1) else width):

@@ -4,7 +4,7 @@
 #include <unigpu/cub/block_shape.h>
 
 namespace unigpu {
-namespace detail {
+namespace cub_detail {
 
 struct Places {
   int first, stride;
@@ -42,5 +42,5 @@ struct alignas(Item) alignas(Size % 16 ? Size & -Size : 16) Chunk {
   }
 };
 
-}  // namespace detail
+}  // namespace cub_detail
 }  // namespace unigpu

@@ -9,7 +9,7 @@ namespace cub_api {
 
 template <class Item, int DimX, int DimY = 1, int DimZ = 1>
 class BlockAdjacentDifference {
-  using Shape = detail::BlockShape<DimX, DimY, DimZ>;
+  using Shape = cub_detail::BlockShape<DimX, DimY, DimZ>;
 
  public:
   struct TempStorage {
@@ -17,7 +17,7 @@ class BlockAdjacentDifference {
   };
 
   __device__ __forceinline__ BlockAdjacentDifference()
-      : BlockAdjacentDifference(detail::private_storage<TempStorage>()) {}
+      : BlockAdjacentDifference(cub_detail::private_storage<TempStorage>()) {}
   __device__ __forceinline__ BlockAdjacentDifference(TempStorage& storage) : storage_(storage) {}
 
   template <int Count, class Output, class Subtract>
@@ -69,7 +69,7 @@ class BlockAdjacentDifference {
     // Each item is replaced before its neighbour is, since `output` may be `input`.
     constexpr int first = Step > 0 ? 0 : Count - 1;
     int rank = Shape::rank();
-    valid_items = detail::at_most(valid_items, Shape::threads * Count);
+    valid_items = cub_detail::at_most(valid_items, Shape::threads * Count);
     storage_.edges[rank].Alias() = input[first];
     __syncthreads();
     for (int done = 0; done < Count; ++done) {

@@ -10,7 +10,7 @@ namespace cub_api {
 // With `IsSliced`, the storage holds one warp's items, and the tile passes through it in turns.
 template <class Item, int DimX, int Count, bool IsSliced = false, int DimY = 1, int DimZ = 1>
 class BlockExchange {
-  using Shape = detail::BlockShape<DimX, DimY, DimZ>;
+  using Shape = cub_detail::BlockShape<DimX, DimY, DimZ>;
   static constexpr int tile = Shape::threads * Count;
   static constexpr int capacity = IsSliced ? Shape::warp_width * Count : tile;
   // A gap after every 32 items keeps threads that are `Count` items apart off each other's banks.
@@ -22,7 +22,7 @@ class BlockExchange {
   };
 
   __device__ __forceinline__ BlockExchange()
-      : BlockExchange(detail::private_storage<TempStorage>()) {}
+      : BlockExchange(cub_detail::private_storage<TempStorage>()) {}
   __device__ __forceinline__ BlockExchange(TempStorage& storage) : storage_(storage) {}
 
   template <class Output>
@@ -113,14 +113,14 @@ class BlockExchange {
   }
 
  private:
-  __device__ __forceinline__ static detail::Places blocked() {
-    return detail::blocked<Count>(Shape::rank());
+  __device__ __forceinline__ static cub_detail::Places blocked() {
+    return cub_detail::blocked<Count>(Shape::rank());
   }
-  __device__ __forceinline__ static detail::Places striped() {
-    return detail::striped<Shape::threads>(Shape::rank());
+  __device__ __forceinline__ static cub_detail::Places striped() {
+    return cub_detail::striped<Shape::threads>(Shape::rank());
   }
-  __device__ __forceinline__ static detail::Places warp_striped() {
-    return detail::warp_striped<Count>(Shape::rank(), Shape::lanes().size);
+  __device__ __forceinline__ static cub_detail::Places warp_striped() {
+    return cub_detail::warp_striped<Count>(Shape::rank(), Shape::lanes().size);
   }
 
   __device__ __forceinline__ Item& slot(int place) {
@@ -130,7 +130,7 @@ class BlockExchange {
   // Sends input[i] to the place to[i] of the tile, and takes output[i] from the place from[i].
   template <bool StaysInWarp, class Output, class Targets>
   __device__ __forceinline__ void permute(const Item (&input)[Count], Output (&output)[Count],
-                                          const Targets& to, detail::Places from) {
+                                          const Targets& to, cub_detail::Places from) {
     if constexpr (capacity == tile) {
       for (int i = 0; i < Count; ++i) {
         if (int(to[i]) >= 0) slot(to[i]) = input[i];

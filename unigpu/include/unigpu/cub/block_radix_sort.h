@@ -41,7 +41,7 @@ class BlockRadixSort {
   };
 
   __device__ __forceinline__ BlockRadixSort()
-      : BlockRadixSort(detail::private_storage<TempStorage>()) {}
+      : BlockRadixSort(cub_detail::private_storage<TempStorage>()) {}
   __device__ __forceinline__ BlockRadixSort(TempStorage& storage) : storage_(storage) {}
 
 #define UNIGPU_SORT(Name, is_descending, ends_striped)                              \
@@ -66,7 +66,7 @@ class BlockRadixSort {
                                        Value (*values)[Count] = nullptr) {
     do {
       int ranks[Count];
-      rank<IsDescending>(keys, bit, detail::at_most(digit_bits, end_bit - bit), ranks);
+      rank<IsDescending>(keys, bit, cub_detail::at_most(digit_bits, end_bit - bit), ranks);
       bit += digit_bits;
       bool to_striped = EndsStriped && bit >= end_bit;
       scatter(storage_.keys, keys, ranks, to_striped);

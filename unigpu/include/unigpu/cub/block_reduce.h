@@ -18,14 +18,15 @@ enum BlockReduceAlgorithm {
 template <class Item, int DimX, BlockReduceAlgorithm = BLOCK_REDUCE_WARP_REDUCTIONS, int DimY = 1,
           int DimZ = 1>
 class BlockReduce {
-  using Shape = detail::BlockShape<DimX, DimY, DimZ>;
+  using Shape = cub_detail::BlockShape<DimX, DimY, DimZ>;
 
  public:
   struct TempStorage {
     Uninitialized<Item> totals[Shape::warps];
   };
 
-  __device__ __forceinline__ BlockReduce() : BlockReduce(detail::private_storage<TempStorage>()) {}
+  __device__ __forceinline__ BlockReduce()
+      : BlockReduce(cub_detail::private_storage<TempStorage>()) {}
   __device__ __forceinline__ BlockReduce(TempStorage& storage) : storage_(storage) {}
 
   template <class Fold>
@@ -33,7 +34,7 @@ class BlockReduce {
                                          int valid_threads = Shape::threads) {
     auto lanes = Shape::lanes();
     int valid_lanes = valid_threads - Shape::warp() * UNIGPU_WARP_SIZE;
-    Item total = lanes.fold_until(detail::at_most(valid_lanes, lanes.size), input, fold);
+    Item total = lanes.fold_until(cub_detail::at_most(valid_lanes, lanes.size), input, fold);
     if (lanes.position == 0) storage_.totals[Shape::warp()].Alias() = total;
     __syncthreads();
     if (Shape::rank() == 0) {
@@ -45,7 +46,7 @@ class BlockReduce {
   }
   template <int Count, class Fold>
   __device__ __forceinline__ Item Reduce(const Item (&inputs)[Count], Fold fold) {
-    return Reduce(detail::fold_items<Count>(inputs, fold), fold);
+    return Reduce(cub_detail::fold_items<Count>(inputs, fold), fold);
   }
 
   __device__ __forceinline__ Item Sum(UNIGPU_MAY_BE_UNSET Item input,

@@ -13,7 +13,7 @@ enum BlockScanAlgorithm { BLOCK_SCAN_RAKING, BLOCK_SCAN_RAKING_MEMOIZE, BLOCK_SC
 
 template <class Item, int DimX, BlockScanAlgorithm = BLOCK_SCAN_RAKING, int DimY = 1, int DimZ = 1>
 class BlockScan {
-  using Shape = detail::BlockShape<DimX, DimY, DimZ>;
+  using Shape = cub_detail::BlockShape<DimX, DimY, DimZ>;
 
  public:
   // What is written before the first barrier lies apart from what is read after the second. One
@@ -22,7 +22,7 @@ class BlockScan {
     Uninitialized<Item> totals[Shape::warps], prefixes[Shape::warps], aggregate;
   };
 
-  __device__ __forceinline__ BlockScan() : BlockScan(detail::private_storage<TempStorage>()) {}
+  __device__ __forceinline__ BlockScan() : BlockScan(cub_detail::private_storage<TempStorage>()) {}
   __device__ __forceinline__ BlockScan(TempStorage& storage) : storage_(storage) {}
 
 // Each method takes one item for each thread, or an array of them.
@@ -71,7 +71,7 @@ class BlockScan {
     auto lanes = Shape::lanes();
     int warp = Shape::warp();
 
-    Item running = lanes.scan(detail::fold_items<Count>(input, fold), fold);
+    Item running = lanes.scan(cub_detail::fold_items<Count>(input, fold), fold);
     if (lanes.position == lanes.size - 1) storage_.totals[warp].Alias() = running;
     running = lanes.from_previous(running);
     __syncthreads();
@@ -98,7 +98,7 @@ class BlockScan {
   __device__ __forceinline__ void scan_warps(Fold& fold, Start& start) {
     constexpr int last = Shape::warps - 1;
     auto lanes = Shape::lanes();
-    Item running = storage_.totals[detail::at_most(lanes.position, last)].Alias();
+    Item running = storage_.totals[cub_detail::at_most(lanes.position, last)].Alias();
     running = lanes.template scan<Shape::warps>(running, fold);
     if (lanes.position == last) storage_.aggregate.Alias() = running;
     if constexpr (HasStart) {

@@ -5,7 +5,7 @@
 #include <unigpu/cub/shuffles.h>
 
 namespace unigpu {
-namespace detail {
+namespace cub_detail {
 
 // The shape comes from the template's arguments, as in CUB, and not from blockDim. Each row of a
 // block can then use a one-dimensional class with storage of its own.
@@ -36,5 +36,5 @@ __device__ __forceinline__ Storage& private_storage() {
   return storage;
 }
 
-}  // namespace detail
+}  // namespace cub_detail
 }  // namespace unigpu

@@ -4,7 +4,7 @@
 #include <unigpu/cub/tile_access.h>
 
 namespace unigpu {
-namespace detail {
+namespace cub_detail {
 
 template <class Iterator, class Item, int Count, class End = FullTile>
 __device__ __forceinline__ void store_items(Places places, Iterator tile, Item (&items)[Count],
@@ -14,7 +14,7 @@ __device__ __forceinline__ void store_items(Places places, Iterator tile, Item (
   }
 }
 
-}  // namespace detail
+}  // namespace cub_detail
 
 namespace cub_api {
 
@@ -22,22 +22,22 @@ namespace cub_api {
 template <class Item, int Count, class Iterator, class... Rest>
 __device__ __forceinline__ void StoreDirectBlocked(int rank, Iterator tile, Item (&items)[Count],
                                                    Rest... rest) {
-  detail::store_items(detail::blocked<Count>(rank), tile, items, rest...);
+  cub_detail::store_items(cub_detail::blocked<Count>(rank), tile, items, rest...);
 }
 template <int Threads, class Item, int Count, class Iterator, class... Rest>
 __device__ __forceinline__ void StoreDirectStriped(int rank, Iterator tile, Item (&items)[Count],
                                                    Rest... rest) {
-  detail::store_items(detail::striped<Threads>(rank), tile, items, rest...);
+  cub_detail::store_items(cub_detail::striped<Threads>(rank), tile, items, rest...);
 }
 template <class Item, int Count, class Iterator, class... Rest>
 __device__ __forceinline__ void StoreDirectWarpStriped(int rank, Iterator tile,
                                                        Item (&items)[Count], Rest... rest) {
-  detail::store_items(detail::warp_striped<Count>(rank), tile, items, rest...);
+  cub_detail::store_items(cub_detail::warp_striped<Count>(rank), tile, items, rest...);
 }
 template <class Item, int Count>
 __device__ __forceinline__ void StoreDirectBlockedVectorized(int rank, Item* tile,
                                                              Item (&items)[Count]) {
-  using Chunk = detail::Chunk<Item, Count>;
+  using Chunk = cub_detail::Chunk<Item, Count>;
   if (!Chunk::can_start_at(tile)) return StoreDirectBlocked(rank, tile, items);
   Chunk chunk;
   for (int i = 0; i < Count; ++i) chunk.items[i] = items[i];
@@ -57,24 +57,25 @@ template <class Item, int DimX, int Count, BlockStoreAlgorithm Algorithm = BLOCK
           int DimY = 1, int DimZ = 1>
 class BlockStore {
   using Access =
-      detail::TileAccess<Item, DimX, Count, detail::TileAlgorithm(Algorithm), DimY, DimZ>;
+      cub_detail::TileAccess<Item, DimX, Count, cub_detail::TileAlgorithm(Algorithm), DimY, DimZ>;
   using Exchange = typename Access::Exchange;
 
  public:
   struct TempStorage : Access::Storage {};
 
-  __device__ __forceinline__ BlockStore() : BlockStore(detail::private_storage<TempStorage>()) {}
+  __device__ __forceinline__ BlockStore()
+      : BlockStore(cub_detail::private_storage<TempStorage>()) {}
   __device__ __forceinline__ BlockStore(TempStorage& storage) : storage_(storage) {}
 
   // As in CUB, an algorithm that transposes leaves `items` rearranged.
-  template <class Iterator, class End = detail::FullTile>
+  template <class Iterator, class End = cub_detail::FullTile>
   __device__ __forceinline__ void Store(Iterator tile, Item (&items)[Count], End valid_items = {}) {
     if constexpr (Access::transposes_block) Exchange(storage_).BlockedToStriped(items);
     if constexpr (Access::transposes_warps) Exchange(storage_).BlockedToWarpStriped(items);
     if constexpr (Access::template moves_chunks<Iterator, End>) {
       StoreDirectBlockedVectorized(Access::Shape::rank(), tile, items);
     } else {
-      detail::store_items(Access::places(), tile, items, valid_items);
+      cub_detail::store_items(Access::places(), tile, items, valid_items);
     }
   }
 

@@ -1,8 +1,10 @@
 // Neighbouring lanes of one warp, and the folds over them on which reductions and scans are built.
 #pragma once
 
+#include <unigpu/cub/types.h>
+
 namespace unigpu {
-namespace detail {
+namespace cub_detail {
 
 __device__ __forceinline__ int at_most(int value, int limit) {
   return value < limit ? value : limit;
@@ -70,5 +72,5 @@ __device__ __forceinline__ Item fold_items(const Item* items, Fold& fold) {
   return total;
 }
 
-}  // namespace detail
+}  // namespace cub_detail
 }  // namespace unigpu

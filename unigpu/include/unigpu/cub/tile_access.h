@@ -4,7 +4,7 @@
 #include <unigpu/cub/block_exchange.h>
 
 namespace unigpu {
-namespace detail {
+namespace cub_detail {
 
 // In the order of CUB's two enumerations.
 enum class TileAlgorithm {
@@ -40,5 +40,5 @@ struct TileAccess {
   }
 };
 
-}  // namespace detail
+}  // namespace cub_detail
 }  // namespace unigpu

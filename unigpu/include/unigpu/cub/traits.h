@@ -2,9 +2,10 @@
 #pragma once
 
 #include <limits>
+#include <unigpu/cub/types.h>
 
 namespace unigpu {
-namespace detail {
+namespace cub_detail {
 
 template <class Number>
 constexpr bool is_16_bit_float = is_half<Number>::value || is_bfloat16<Number>::value;
@@ -53,12 +54,12 @@ struct OrderedBits<Number, true> {
   }
 };
 
-}  // namespace detail
+}  // namespace cub_detail
 
 namespace cub_api {
 
 template <class Number>
-struct NumericTraits : detail::OrderedBits<Number> {};
+struct NumericTraits : cub_detail::OrderedBits<Number> {};
 
 template <class Number>
 struct Traits : NumericTraits<Number> {};

@@ -1,7 +1,12 @@
-// CUB's small types.
+// CUB's small types. Everything of CUB is in cub_api, which the public headers make `cub` or
+// `hipcub`.
 #pragma once
 
 namespace unigpu {
+namespace cub_detail {
+using namespace detail;
+}
+
 namespace cub_api {
 
 struct NullType {};

@@ -12,16 +12,16 @@ class WarpReduce {
  public:
   struct TempStorage {};
 
-  __device__ __forceinline__ WarpReduce(TempStorage&) : lanes_(detail::logical_warp<Width>()) {}
+  __device__ __forceinline__ WarpReduce(TempStorage&) : lanes_(cub_detail::logical_warp<Width>()) {}
 
   template <class Fold>
   __device__ __forceinline__ Item Reduce(UNIGPU_MAY_BE_UNSET Item input, Fold fold,
                                          int valid_items = Width) {
-    return lanes_.fold_until(detail::at_most(valid_items, lanes_.size), input, fold);
+    return lanes_.fold_until(cub_detail::at_most(valid_items, lanes_.size), input, fold);
   }
   template <int Count, class Fold>
   __device__ __forceinline__ Item Reduce(const Item (&inputs)[Count], Fold fold) {
-    return Reduce(detail::fold_items<Count>(inputs, fold), fold);
+    return Reduce(cub_detail::fold_items<Count>(inputs, fold), fold);
   }
 
 #define UNIGPU_NAMED_REDUCTION(Name)                                                              \
@@ -62,7 +62,7 @@ class WarpReduce {
     return Reduce(input, fold, ahead ? lanes_.position + detail::lowest_lane(ahead) + 1 : Width);
   }
 
-  detail::LaneGroup<Width> lanes_;
+  cub_detail::LaneGroup<Width> lanes_;
 };
 
 }  // namespace cub_api

@@ -13,7 +13,7 @@ class WarpScan {
  public:
   struct TempStorage {};
 
-  __device__ __forceinline__ WarpScan(TempStorage&) : lanes_(detail::logical_warp<Width>()) {}
+  __device__ __forceinline__ WarpScan(TempStorage&) : lanes_(cub_detail::logical_warp<Width>()) {}
 
   __device__ __forceinline__ Item Broadcast(UNIGPU_MAY_BE_UNSET Item input, unsigned source) {
     return lanes_.from(source, input);
@@ -94,7 +94,7 @@ class WarpScan {
     return lanes_.position == 0 ? initial : previous;
   }
 
-  detail::LaneGroup<Width> lanes_;
+  cub_detail::LaneGroup<Width> lanes_;
 };
 
 }  // namespace cub_api

@@ -168,7 +168,7 @@ __global__ void exchanges(const unsigned* in, unsigned* out, const int* places, 
   cub::LoadDirectBlocked(rank(), places, ranks);
   for (int i = 0; i < Count; ++i) is_kept[i] = ranks[i] < kept;
 
-  // NVIDIA's overruns sliced storage here.
+  // NVIDIA's version of this method does not slice, and would overrun the smaller storage.
   if constexpr (!IsSliced) {
     Exchange(storage).ScatterToStripedFlagged(items, result, ranks, is_kept);
     cub::StoreDirectStriped<Threads>(rank(), out, result, kept);
@@ -200,23 +200,29 @@ __global__ void differences(const unsigned* in, unsigned* out, int valid, unsign
   rows.add(items);
 }
 
+template <class Key, int X, int Y, int Count, class Value>
+using Sort = cub::BlockRadixSort<Key, X, Count, Value, 4, true, cub::BLOCK_SCAN_WARP_SCANS,
+                                 cudaSharedMemBankSizeFourByte, Y>;
+
 // Gives the keys in ascending order, and the places that they have in descending order of some
 // bits.
 template <class Key, int X, int Y, int Count>
 __global__ void sorts(const Key* in, Key* sorted, int* order, int begin_bit, int end_bit) {
-  using Sort = cub::BlockRadixSort<Key, X, Count, int, 4, true, cub::BLOCK_SCAN_WARP_SCANS,
-                                   cudaSharedMemBankSizeFourByte, Y>;
-  __shared__ typename Sort::TempStorage storage;
+  __shared__ union {
+    typename Sort<Key, X, Y, Count, cub::NullType>::TempStorage keys;
+    typename Sort<Key, X, Y, Count, int>::TempStorage pairs;
+  } storage;
   Key keys[Count];
   int places[Count];
   cub::LoadDirectBlocked(rank(), in, keys);
-  Sort(storage).Sort(keys);
+  Sort<Key, X, Y, Count, cub::NullType>(storage.keys).Sort(keys);
   cub::StoreDirectBlocked(rank(), sorted, keys);
   __syncthreads();
 
   cub::LoadDirectBlocked(rank(), in, keys);
   for (int i = 0; i < Count; ++i) places[i] = rank() * Count + i;
-  Sort(storage).SortDescendingBlockedToStriped(keys, places, begin_bit, end_bit);
+  Sort<Key, X, Y, Count, int>(storage.pairs)
+      .SortDescendingBlockedToStriped(keys, places, begin_bit, end_bit);
   cub::StoreDirectStriped<X * Y>(rank(), order, places);
 }
 
