@@ -47,7 +47,7 @@ def test_a_single_header_of_nvidias_gets_the_operators_that_it_dropped(nvidias_c
 
 
 def test_nvrtc_takes_our_own():
-    source = "#include <cub/cub.cuh>\nstatic_assert(UNIGPU_OWN_CUB);" + MAXIMUM
+    source = f"#include <hipcub/hipcub.hpp>\n{MAXIMUM}static_assert(UNIGPU_OWN_CUB);"
     settings = {"include_dirs": [shipped.LIBRARY_STAND_INS], "options": ["-std=c++20"]}
     assert compile_for_cuda(source, **settings).log == ""
 

@@ -27,4 +27,7 @@
 #include <cub/warp/warp_load.cuh>
 #include <cub/warp/warp_merge_sort.cuh>
 #include <cub/warp/warp_store.cuh>
+#elif __has_include(<cuda/functional>)
+// NVIDIA's bring cuda::maximum and its like, which source for CUB 3 uses as operators.
+#include <cuda/functional>
 #endif

@@ -6,7 +6,3 @@
 #include <limits>
 #include <type_traits>
 #include <cuda_fp16.h>
-
-#if __has_include(<cuda/functional>)
-#include <cuda/functional>
-#endif

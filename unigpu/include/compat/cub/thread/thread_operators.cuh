@@ -5,7 +5,8 @@
 #include <cub/version.cuh>
 
 #if !defined(UNIGPU_OWN_CUB)
-#include_next <cub/thread/thread_operators.cuh>
+// Only NVIDIA's CUB has the folder `agent`. #include_next fails where NVRTC gets headers by name.
+#include <cub/agent/../thread/thread_operators.cuh>
 
 #if CUB_VERSION >= 300000
 #include <unigpu/cub/legacy.h>
