@@ -12,6 +12,8 @@ from unigpu.testing.conformance.support import KERNELS, Guarded
 pytestmark = pytest.mark.unigpu_requires("compile")
 
 INITIAL = 0x1235_6789
+BLOCK = (5, 7, 3)
+"""It ends in a short warp at either warp size."""
 SORTS = {"float": np.float32, "short": np.int16}
 INSTANCES = [
     *["warps<warpSize>", "warps<8>", "warps<7>", "reductions<5, 7, 3>", "scans<5, 7, 3>"],
@@ -92,10 +94,10 @@ def check_warps(run, lanes, width):
 
 
 @pytest.mark.parametrize("valid", [1, 33, 64, 105])
-def test_block_reductions(run, valid, block=(5, 7, 3)):
-    threads = math.prod(block)
+def test_block_reductions(run, valid):
+    threads = math.prod(BLOCK)
     x = words(3 * threads, valid)
-    rows = run(f"reductions<{str(block)[1:-1]}>", x, (4, threads), valid, block=block)
+    rows = run("reductions<5, 7, 3>", x, (4, threads), valid, block=BLOCK)
     tied = x[:threads] % 7
     expected = [composed(x)[-1], sums(x[:valid])[-1], tied.argmax(), tied.argmin()]
     assert rows[:, 0].tolist() == expected
@@ -107,10 +109,10 @@ def test_a_block_with_fewer_threads_than_its_reduction_allows(run, threads):
     assert run("short_block", x, 1, block=threads)[0] == x.min()
 
 
-def test_block_scans(run, block=(5, 7, 3)):
-    threads = math.prod(block)
+def test_block_scans(run):
+    threads = math.prod(BLOCK)
     values = words(3 * threads)
-    rows = run(f"scans<{str(block)[1:-1]}>", values, (10, threads), INITIAL, block=block)
+    rows = run("scans<5, 7, 3>", values, (10, threads), INITIAL, block=BLOCK)
     x = values[:threads]
     assert rows[:2].tolist() == [sums(x)[:-1], sums(x)[-1:] * threads]
     assert rows[2:4].tolist() == [composed(x, INITIAL)[:-1], composed(x)[-1:] * threads]
