@@ -2,7 +2,9 @@
 
 import re
 import string
+import warnings
 
+import numpy as np
 import pytest
 
 import unigpu
@@ -75,3 +77,21 @@ def test_refusals_name_their_causes():
         unigpu.compile(source, target="cpu")
     for cause in ("from 1 to warpSize lanes", "integers and floats", "fewer than 65536 keys"):
         assert re.search(f"error: .*unigpu: .*{cause}", caught.value.log)
+
+
+@pytest.mark.parametrize(("library", "lanes"), [("cub", 32), ("hipcub", 64)])
+def test_the_default_warp_is_that_of_the_librarys_vendor(library, lanes):
+    source = f"""
+        #include <{library}/{library}.{"cuh" if library == "cub" else "hpp"}>
+        __global__ void k(int* out) {{
+            __shared__ {library}::WarpReduce<int>::TempStorage room[2];
+            int total = {library}::WarpReduce<int>(room[threadIdx.x / {lanes}]).Sum(1);
+            if (threadIdx.x == 0) *out = total;
+        }}"""
+    device = unigpu.device("cpu+warp64")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        kernel = device.compile(source)["k"]
+    out = device.zeros(1, np.int32)
+    kernel(out, grid=1, block=64)
+    assert (out.item(), len(caught)) == (lanes, lanes == 32)

@@ -76,8 +76,9 @@ def warn_about(binary: Binary, name: str) -> None:
     messages = list(binary._catalog.warnings)
     if binary._catalog.is_adapted:
         messages.append(
-            f"{name} passes a 32-bit mask to a warp function, so on {binary.target} it runs with "
-            "logical warps of 32 lanes. Pass warp_size=32 to ask for that, or use 64-bit masks."
+            f"{name} passes a 32-bit mask to a warp function, or uses CUB's default warp, so on "
+            f"{binary.target} it runs with logical warps of 32 lanes. Pass warp_size=32 to ask for "
+            "that, or use 64-bit masks."
         )
     level, frame = 1, sys._getframe()
     while frame.f_back and frame.f_globals["__name__"].startswith("unigpu._"):

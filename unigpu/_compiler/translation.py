@@ -148,7 +148,7 @@ class _Translation:
     def _take(self, census: Census, warp_size: int) -> tuple[CompileResult, Catalog]:
         may_adapt = self._program.warp_size is None and warp_size > 32
         # The compiler finds every narrow mask, but not in templates that are instantiated later.
-        if may_adapt and census.hints.has_narrow_mask:
+        if may_adapt and census.hints.assumes_32_lanes:
             raise _NarrowMaskError
         try:
             return census.take(warp_size)

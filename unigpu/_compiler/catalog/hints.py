@@ -28,6 +28,7 @@ from unigpu._compiler.source.declarations import (
 _NARROW_MASK = re.compile(
     r"__(?:(?:shfl|ballot|any|all|match|reduce)\w*_sync|syncwarp)\s*\(\s*0[xX][fF]{8}[uU]?\s*[,)]"
 )
+_DEFAULT_WARP = re.compile(r"\bWarp(?:Reduce|Scan)\s*<(?:[^,<>]|<[^<>]*+>)*+>")
 _MUTABLE_FIELD = re.compile(r"[;{}:]\s*+mutable\b")
 _STORAGE = MEMORY_SPACES | {"static"}
 _MAX_FIELD_NAMES = 512
@@ -56,11 +57,13 @@ class Hints:
         self.overloaded = {name for name, count in self._definitions.items() if count > 1}
 
     @property
-    def has_narrow_mask(self) -> bool:
-        """Whether a warp function is plainly given the mask `0xffffffff`."""
+    def assumes_32_lanes(self) -> bool:
+        """Whether it plainly has the mask `0xffffffff`, or leaves a warp's size to NVIDIA's CUB."""
+        code = self._code
+        if _DEFAULT_WARP.search(code) and self.mentions("cub") and not self.mentions("hipcub"):
+            return True
         # With `if constexpr` it may choose its masks by the warp's size, as the compiler will tell.
-        is_narrow = _NARROW_MASK.search(self._code)
-        return bool(is_narrow) and not re.search(r"\bif\s+constexpr\b", self._code)
+        return bool(_NARROW_MASK.search(code)) and not re.search(r"\bif\s+constexpr\b", code)
 
     def mentions(self, word: str) -> bool:
         return word in self._words

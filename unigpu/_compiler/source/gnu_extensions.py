@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from unigpu._compiler.source.declarations import group_end
 
-USED = re.compile(r"\(\s*+\{|\b_*typeof_*\s*\(")
+USED = re.compile(r"\(\s*+\{|\b_*typeof_*\s*\(|\b__(const|volatile|signed)__\b")
 _LEAVES = re.compile(r"\b(?:return|break|continue|goto)\b")
 _IS_NO_VALUE = re.compile(r"\s*(?:$|\{|(?:if|else|for|while|do|switch)\b)")
 
@@ -17,6 +17,9 @@ def edits(code: str) -> Iterator[tuple[int, int, str]]:
     position = 0
     while match := USED.search(code, position):
         position = match.end()
+        if match[1]:
+            yield match.start(), position, match[1]
+            continue
         start, end = position - 1, group_end(code, position - 1)
         if code[start] == "(":
             if _repeats_as_initialiser(code, start, end):
