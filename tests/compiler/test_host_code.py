@@ -109,6 +109,19 @@ KEPT = {
     ),
     "own half2": ("struct half2 { int x; constexpr half2(int x) : x(x) {} };", "half2(3).x", 3),
     "text like a pair": ("", 'sizeof("half2(1)")', 9),
+    "constant of a host class": (
+        "struct Base {\nstd::string name;\n};\nclass Filter : public Base {\n"
+        "public:\nstatic const int kRadius = 6;\nenum Mode { on = 1 };\n"
+        "Filter() {}\nprivate:\nstd::vector<float> taps;\n};",
+        "Filter::kRadius + Filter::on",
+        7,
+    ),
+    "marks for nvcc only": (
+        "#include <cooperative_groups.h>\n#include <cuda_fp16.h>\n"
+        "#ifndef __NVCC__\n#define __device__\n#endif\n__device__ int f() { return 3; }",
+        "f()",
+        3,
+    ),
     "lambda": ("#define D __device__\n", "[=] D (int i) { return i; }(5)", 5),
     "braces in literals": ("const char* s = R\"(})\"; char c = '}';", "'{'", 123),
 }

@@ -16,6 +16,11 @@
 // The rest of <algorithm> has common words such as `count`, which the file may use for itself.
 #include <unigpu/std/min_max.h>
 
+#ifndef __linux__
+#define __linux__ 1
+#define __unix__ 1
+#endif
+
 #ifndef __WORDSIZE
 #define __WORDSIZE 64
 #endif
