@@ -55,7 +55,9 @@ def test_every_answer_is_that_of_the_hosts_library(tmp_path):
     cases = random_cases()
     expected = answers_of_the_host(cases, 20, tmp_path)
     assert 100 * len(cases) < expected[0] < ROOM
-    np.testing.assert_array_equal(answers_of(unigpu.device("cpu"), cases, 20), expected)
+    # Every name of cuda::std leads to that of std, so this tries both.
+    ours = answers_of(unigpu.device("cpu"), cases, 20, AS_CUDA_STD=1)
+    np.testing.assert_array_equal(ours, expected)
 
 
 @pytest.mark.parametrize("target", ["cpu", "cuda:sm_90", "hip:gfx90a"])
@@ -75,7 +77,9 @@ def test_our_headers_are_quiet_under_the_users_short_macros(target):
 
 def test_nvrtc_takes_our_cuda_std_and_thrust():
     target, folders = available("cuda:sm_90"), [shipped.LIBRARY_STAND_INS]
-    assert unigpu.compile(THRUST, target=target, include_dirs=folders).log == ""
+    binary = unigpu.compile(THRUST, target=target, include_dirs=folders)
+    assert binary.log == ""
+    assert not binary._catalog.has_state, "a constant such as std::ignore was taken for a variable"
 
 
 def test_our_std_fits_beside_nvidias_cuda_std():

@@ -78,6 +78,10 @@ def full_name(symbol: str) -> tuple[str, str]:
 
 def _unwrapped(symbol: str) -> str:
     """Spelled out, without the namespaces that source cannot name."""
+    # NVRTC puts a namespace of its own even before `std`, which newer demanglers refuse.
+    if wrapper := re.match(r"_ZN(\d+)(?=_INTERNAL_)", symbol):
+        rest = symbol[wrapper.end() + int(wrapper[1]) :]
+        symbol = f"_ZN{rest}" if rest.startswith("St") else symbol
     text = _spelled_out(symbol) if symbol.startswith("_Z") else symbol
     return re.sub(r"\(anonymous namespace\)::|\b_INTERNAL_\w+::|^void ", "", text)
 
