@@ -97,6 +97,12 @@ KEPT = {
         "f<3>()",
         1,
     ),
+    "host type in a pair": (
+        "#include <array>\nstruct H {\nstd::string s;\n};\n"
+        "struct P {\nstd::pair<H, int> a;\nstd::array<H, 2> b;\n};\nstruct Q { P* p; };",
+        "sizeof(Q)",
+        8,
+    ),
     "byte order": (
         "#include <endian.h>\n#if __BYTE_ORDER == __BIG_ENDIAN || __WORDSIZE != 64\n#error\n#endif",
         "1",

@@ -24,6 +24,10 @@ _ERROR = re.compile(
     r"(\S.*?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:fatal |catastrophic )?error\b(.*)",
     re.MULTILINE,
 )
+_STANDARD_LIBRARY = re.compile(r"unigpu/(?:std/\w+\.h|include/compat/\w+)$")
+_REQUIRED_FROM = re.compile(r"(?m)^(\S.*?):(\d+):\d+: +required from here")
+_REQUESTED_HERE = re.compile(r"(?m)^(\S.*?):(\d+):\d+: note: .* requested here")
+_AT_LINE = re.compile(r"(?m) at line (\d+) of (.+)$")
 _LATE_ERROR = re.compile(r"ptxas\b.*\b(?:fatal|error)\b|ld\.lld: error")
 _LEADS_TO_ERROR = r"included from|^ +from |: +(In |required |recursively |At global|inlined)"
 _IGNORED_VECTOR = (
@@ -111,6 +115,23 @@ class Diagnostic(NamedTuple):
 def errors_in(log: str) -> list[Diagnostic]:
     """In the order of the log."""
     return [_diagnostic(match) for match in _ERROR.finditer(log)]
+
+
+def errors_by_cause(log: str) -> list[Diagnostic]:
+    """As `errors_in`, but one inside the standard library is at the line that asked for it."""
+    matches = list(_ERROR.finditer(log))
+    errors = [_diagnostic(match) for match in matches]
+    ends = [*(match.start() for match in matches[1:]), len(log)]
+    for number, (match, end) in enumerate(zip(matches, ends, strict=False)):
+        if not _STANDARD_LIBRARY.search(match[1]):
+            continue
+        # g++ lists the instantiations before the error, and the others after it.
+        places = _REQUIRED_FROM.findall(log, 0, match.start())[-1:]
+        places += _REQUESTED_HERE.findall(log, match.end(), end)
+        places += [(file, line) for line, file in _AT_LINE.findall(log, match.end(), end)]
+        if own := [place for place in places if not _STANDARD_LIBRARY.search(place[0])]:
+            errors[number] = errors[number]._replace(file=own[0][0], line=int(own[0][1]))
+    return errors
 
 
 def refuse_ignored_vectors(log: str) -> None:

@@ -141,7 +141,7 @@ class _Translation:
             except NotAKernelError:
                 raise
             except CompileError as error:
-                if not source.learn_from(diagnostics.errors_in(error.log)):
+                if not source.learn_from(diagnostics.errors_by_cause(error.log)):
                     self._notes = source.explain(error.log)
                     raise
 

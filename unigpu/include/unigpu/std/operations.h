@@ -30,6 +30,21 @@ struct Unmakeable {
   ~Unmakeable() = delete;
 };
 
+template <class Type>
+using size_of = integral_constant<size_t, sizeof(Type)>;
+
+// NVRTC crashes when it is asked whether an incomplete class can be constructed. This reports the
+// error first, and has it asked about another class.
+template <class Type, class Element = remove_all_extents_t<Type>,
+          bool = !(__is_class(Element) || __is_union(Element)) || is_valid<size_of, Element>>
+struct Complete : type_identity<Type> {};
+template <class Type, class Element>
+struct Complete<Type, Element, false> : type_identity<Unmakeable> {
+  Element must_be_complete;
+};
+template <class Type>
+using complete_t = typename Complete<Type>::type;
+
 // What a destructor is called on. A reference needs none, as an int does not.
 template <class Type>
 using destroyed_t = conditional_t<is_reference_v<Type>, int,
@@ -51,8 +66,10 @@ UNIGPU_STD_RELATION(is_nothrow_convertible,
                         unigpu_detail::is_nothrow<unigpu_detail::converting, First, Second>)
 }
 
-UNIGPU_STD_CALL_TEST(is_constructible, __is_constructible(Type, Arguments...))
-UNIGPU_STD_CALL_TEST(is_trivially_constructible, __is_trivially_constructible(Type, Arguments...))
+UNIGPU_STD_CALL_TEST(is_constructible,
+                     __is_constructible(unigpu_detail::complete_t<Type>, Arguments...))
+UNIGPU_STD_CALL_TEST(is_trivially_constructible,
+                     __is_trivially_constructible(unigpu_detail::complete_t<Type>, Arguments...))
 UNIGPU_STD_CALL_TEST(
     is_nothrow_constructible,
     unigpu_detail::is_nothrow<unigpu_detail::constructing,

@@ -75,7 +75,8 @@ struct pair : unigpu_detail::PairMembers<First, Second> {
   constexpr pair() : Members() {}
 
 #define UNIGPU_CONSTRUCTORS(mark, is_implicit)                                                  \
-  template <class Left = First, if_made_of<is_implicit, const Left&, const Second&> = 0>        \
+  template <class Left = First, class Right = Second,                                           \
+            if_made_of<is_implicit, const Left&, const Right&> = 0>                             \
   mark constexpr pair(const First& a, const Second& b) : Members(a, b) {}                       \
   template <class Left = First, class Right = Second, if_made_of<is_implicit, Left, Right> = 0> \
   mark constexpr pair(Left&& a, Right&& b)                                                      \
