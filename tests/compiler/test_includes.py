@@ -100,6 +100,7 @@ def test_an_edit_is_seen_in_a_header_that_a_macro_names(cpu, tmp_path, value_of,
         ({"lib/a.h": "#include NAMED", "main": '#define NAMED "one.h"\n#include "lib/a.h"'}, 2),
         ({"main": f"{QUOTING}#define IN lib\n#include NAME(IN/one.h)"}, 2),
         ({"math.h": "#define V 4", "main": '#include "math.h"'}, 4),
+        ({"array": "#define V 6", "main": "#include <array>"}, 6),
         ({"lib/b.h": '#include "../one.h"', "main": "#include <lib/b.h>"}, 1),
         (
             {

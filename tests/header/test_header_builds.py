@@ -32,7 +32,7 @@ def test_every_header_builds_without_a_warning(target, standard):
 
 
 def test_the_users_short_macros_break_no_header():
-    roots = [PACKAGE / "include" / name for name in ("compat", "toolkit")]
+    roots = [PACKAGE / "include" / name for name in ("compat", "toolkit", "libraries/standard")]
     names = [path.relative_to(root) for root in roots for path in root.rglob("*") if path.is_file()]
     source = "".join(f"#include <{name}>\n" for name in sorted(names) if "mma" not in name.name)
     defines = dict.fromkeys(string.ascii_uppercase, "float")
@@ -41,7 +41,8 @@ def test_the_users_short_macros_break_no_header():
 
 @pytest.mark.skipif(not shutil.which("clang++"), reason="needs clang++ to compile for Arm")
 def test_every_header_builds_for_arm(tmp_path):
-    folders = [PACKAGE / "include" / name for name in ("", "compat", "toolkit")]
+    names = ("", "compat", "toolkit", "libraries/standard")
+    folders = [PACKAGE / "include" / name for name in names]
     command = [
         *["clang++", "--target=aarch64-linux-gnu", "-xc++", "-std=gnu++17", "-nostdinc", "-c"],
         *["-DUNIGPU_WARP_SIZE=32", "-DUNIGPU_NATIVE_WARP_SIZE=32", "-o", tmp_path / "arm.o"],

@@ -24,7 +24,7 @@ _ERROR = re.compile(
     r"(\S.*?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:fatal |catastrophic )?error\b(.*)",
     re.MULTILINE,
 )
-_STANDARD_LIBRARY = re.compile(r"unigpu/(?:std/\w+\.h|include/compat/\w+)$")
+STANDARD_LIBRARY = re.compile(r"unigpu/(?:std/\w+\.h|include/(?:compat|libraries/standard)/\w+)$")
 _REQUIRED_FROM = re.compile(r"(?m)^(\S.*?):(\d+):\d+: +required from here")
 _REQUESTED_HERE = re.compile(r"(?m)^(\S.*?):(\d+):\d+: note: .* requested here")
 _AT_LINE = re.compile(r"(?m) at line (\d+) of (.+)$")
@@ -123,13 +123,13 @@ def errors_by_cause(log: str) -> list[Diagnostic]:
     errors = [_diagnostic(match) for match in matches]
     ends = [*(match.start() for match in matches[1:]), len(log)]
     for number, (match, end) in enumerate(zip(matches, ends, strict=False)):
-        if not _STANDARD_LIBRARY.search(match[1]):
+        if not STANDARD_LIBRARY.search(match[1]):
             continue
         # g++ lists the instantiations before the error, and the others after it.
         places = _REQUIRED_FROM.findall(log, 0, match.start())[-1:]
         places += _REQUESTED_HERE.findall(log, match.end(), end)
         places += [(file, line) for line, file in _AT_LINE.findall(log, match.end(), end)]
-        if own := [place for place in places if not _STANDARD_LIBRARY.search(place[0])]:
+        if own := [place for place in places if not STANDARD_LIBRARY.search(place[0])]:
             errors[number] = errors[number]._replace(file=own[0][0], line=int(own[0][1]))
     return errors
 

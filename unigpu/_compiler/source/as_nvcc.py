@@ -10,10 +10,10 @@ import contextlib
 import functools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from unigpu._compiler.diagnostics import Diagnostic, errors_in
+from unigpu._compiler.diagnostics import STANDARD_LIBRARY, Diagnostic, errors_in
 from unigpu._compiler.source import gnu_extensions, shipped
 from unigpu._compiler.source.code import Code
 from unigpu._compiler.source.declarations import Declaration, UnbalancedError, declarations
@@ -45,6 +45,7 @@ class AsNvcc:
             is_relocatable=is_relocatable,
         )
         self._renamed = set(_LONG_ON_LINUX)
+        self._hidden_in_std: set[str] = set()
         self._lacks_gnu_extensions = False
 
     def unit(self) -> Unit:
@@ -56,6 +57,8 @@ class AsNvcc:
         code = code.edited(
             [*self._renamings(code.own), *((*m.span(), "__float2half2_rn") for m in pairs)]
         )
+        if self._hidden_in_std:
+            code = code.edited(self._hidings(code))
         if self._lacks_gnu_extensions:
             code = code.edited(gnu_extensions.edits(code.own))
         used = set(re.findall(r"\w+", code.own)) - declared
@@ -81,6 +84,9 @@ class AsNvcc:
             gnu_extensions.USED.search(code.own, *s) for s in spans
         ):
             self._lacks_gnu_extensions = True
+            return True
+        if doubled := self._also_in_std(errors) - self._hidden_in_std:
+            self._hidden_in_std |= doubled
             return True
         located = [d for error in errors for d in self._device_code.located(error)]
         clashing = {name for d in located for name in self._clashes(d)} - self._renamed
@@ -125,6 +131,23 @@ class AsNvcc:
                 if not d.scope:
                     overloads.update(dict.fromkeys(d.names, int(d.is_function)))
         return overloads
+
+    def _also_in_std(self, errors: Sequence[Diagnostic]) -> set[str]:
+        """The file's own names that clash with the standard library's, as a global `count` may."""
+        located = (d for error in errors for d in self._device_code.located(error))
+        added = [d for d in located if d.scope == ("std",) and not d.is_specialised_class]
+        messages = " ".join(error.message for error in errors if "ambiguous" in error.message)
+        unclear = set(re.findall(r"\w+", messages))
+        unclear -= set(re.findall(r"\bstd\s*::\s*(\w+)", self._reading.unit.code.own))
+        # Beside a function of the file's, those of the library are overloads that it may use.
+        others = [d for d in self._device_code.kept if not (d.scope or d.is_function)]
+        return {n for d in added for n in d.names} | {n for d in others for n in d.names & unclear}
+
+    def _hidings(self, code: Code) -> Iterator[tuple[int, int, str]]:
+        pattern = re.compile(rf"\b(?:{'|'.join(self._hidden_in_std)})\b")
+        for part in filter(lambda part: STANDARD_LIBRARY.search(part.file), code.parts):
+            for match in pattern.finditer(code.text, part.start, part.end):
+                yield match.start(), match.end(), f"unigpu_std_{match[0]}"
 
     def _renamings(self, text: str) -> list[tuple[int, int, str]]:
         pattern = rf"((?:::\s*)?\b(?:cuda\s*::\s*)?std\s*::\s*)?\b({'|'.join(self._renamed)})\b"

@@ -11,6 +11,8 @@ ROOT = Path(__file__).parents[2] / "include"
 PORTABLE = ROOT / "compat"
 STAND_INS = ROOT / "toolkit"
 """For NVIDIA's own headers, where the compiler has none."""
+STANDARD = ROOT / "libraries" / "standard"
+"""Standard headers that a project may have written for itself, so its folders come first."""
 LIBRARIES = ROOT / "libraries" / "common"
 """Those of which NVRTC takes no version by NVIDIA. On cuda a copy of the user's comes first."""
 LIBRARY_STAND_INS = ROOT / "libraries" / "nvidia"
@@ -20,7 +22,7 @@ LIBRARY_STAND_INS = ROOT / "libraries" / "nvidia"
 @functools.cache
 def names(*, stand_ins: bool) -> dict[str, str]:
     """The path of each header, by the name that includes it."""
-    folders = [PORTABLE, LIBRARIES, *[STAND_INS, LIBRARY_STAND_INS] * stand_ins]
+    folders = [PORTABLE, STANDARD, LIBRARIES, *[STAND_INS, LIBRARY_STAND_INS] * stand_ins]
     roots = [(ROOT / "unigpu", "unigpu/"), *((folder, "") for folder in folders)]
     files: dict[str, str] = {}
     for root, prefix in roots:

@@ -149,7 +149,8 @@ class Workspace:
 
     def _include_dirs(self, *, as_nvcc: bool) -> tuple[str, ...]:
         """A vendor's folder among the user's must not displace the portable headers."""
-        users, host = [*map(self._reach, self._program.folders)], [self._root / "host"] * as_nvcc
+        users = [*map(self._reach, self._program.folders), str(shipped.STANDARD)]
+        host = [self._root / "host"] * as_nvcc
         middle: list[str | Path]
         if self._vendor_folders is None:
             middle = [

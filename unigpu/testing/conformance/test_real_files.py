@@ -72,6 +72,16 @@ def test_host_code_that_would_compile_is_not_run(unigpu_device, capfd):
         ),
         ("#include <unistd.h>\n#ifndef __linux__\n#error\n#endif", "1", 1),
         ("__const__ int n = 4;", "n", 4),
+        (
+            "#include <algorithm>\nusing namespace std; const int count = 3;",
+            "max(count, 1)",
+            3,
+        ),
+        (
+            "#include <utility>\nnamespace std { template <class T> struct pair { T a, b; }; }",
+            "sizeof(std::pair<short>)",
+            4,
+        ),
         ("", "int(M_PI * 100) + (INT_MAX > 0)", 315),
         ("HIP_DYNAMIC_SHARED(int, unused)", "hipThreadIdx_x + 2", 2),
         ("#include <stdio.h>\nstruct Log { FILE* file; ssize_t size; };", "sizeof(Log)", 16),
