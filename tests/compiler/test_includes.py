@@ -164,6 +164,12 @@ def test_a_name_that_is_pieced_together_to_be_asked_about_is_watched(write, targ
     assert seen(main, target) == 2
 
 
+def test_a_toolkit_among_the_users_folders_displaces_no_header(write, tmp_path, target):
+    write({"cuda_fp16.h": "#error", "cuda_runtime.h": "#error"})
+    source = "#include <cuda_fp16.h>\n#include <cuda_runtime.h>\n#define V 1"
+    assert seen(source + NAMED_BY_V, target, include_dirs=[tmp_path]) == 1
+
+
 def test_any_key_of_headers_can_be_included(target):
     names = ["d", "d/x.h", "../up.h", "/nowhere/at/all.h", "n" * 300]
     headers = {name: f"#define V{number} 1" for number, name in enumerate(names)} | {"": ""}

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import re
+from typing import TYPE_CHECKING
 
-from unigpu._vendor.options import Options, clang_flags, read_options
+from unigpu._lazy import importing
 from unigpu.backend import CompileRequest
 from unigpu.cpu import host
 from unigpu.cpu.toolchain import Toolchain
 from unigpu.cpu.variant import Variant
+
+if TYPE_CHECKING:
+    from unigpu._vendor.options import Options
 
 _COMMON = (
     "-pipe -nostdinc -fPIC -fvisibility=hidden -fno-exceptions -fno-rtti -fno-threadsafe-statics "
@@ -110,6 +114,9 @@ def _users_texts(request: CompileRequest, own_headers: tuple[str, ...]) -> list[
 
 
 def _read_options(request: CompileRequest, tools: Toolchain) -> Options:
+    with importing():  # A run that finds all in the cache never needs it.
+        from unigpu._vendor.options import read_options
+
     return read_options(request.options, "clang" if tools.is_clang else "gcc")
 
 
@@ -167,4 +174,4 @@ def compile_flags(request: CompileRequest, variant: Variant, tools: Toolchain) -
         flags.append("-D__UNIGPU_CPU_ENGINE_STARTS__")
     if any(map(_LATE_ALIGNAS.search, _users_texts(request, ()))):
         flags.append("-D__UNIGPU_CPU_LATE_ALIGNAS__")
-    return [*flags, *clang_flags(options)]
+    return [*flags, *options.clang_flags()]

@@ -141,7 +141,7 @@ class HipCompiler:
 def _chosen_flags(request: CompileRequest) -> tuple[list[str], tuple[str, ...]]:
     """Fast maths does what NVIDIA's does. -ffast-math would also rule out NaN and infinity."""
     with importing():
-        from unigpu._vendor.options import clang_flags, read_options
+        from unigpu._vendor.options import read_options
 
     options, is_fast = read_options(request.options, "amd"), request.fast_math
     is_exact = [
@@ -154,7 +154,7 @@ def _chosen_flags(request: CompileRequest) -> tuple[list[str], tuple[str, ...]]:
         *["-fno-hip-fp32-correctly-rounded-divide-sqrt"] * (not any(is_exact)),
         # For math.h. -fgpu-approx-transcendentals does no more than this, and LLVM 17 lacks it.
         *["-D__CLANG_GPU_APPROX_TRANSCENDENTALS__"] * is_fast,
-        *clang_flags(options),
+        *options.clang_flags(),
     ]
     warning = (
         "AMD's compiler has one switch for --prec-div and --prec-sqrt, so on hip both division and "

@@ -191,9 +191,11 @@ class Workspace:
             self._write_as(folder / "unigpu source.cu", program.name, program.source, None)
         for name, contents in self._given.items():
             self._write_as(self._place_of_given(name), name, text.header(contents, name), None)
-        for name, path in shipped.names(stand_ins=True).items() if program.folders else ():
-            is_toolkits = path.startswith(f"{shipped.STAND_INS}/") and name not in self._given
-            if is_toolkits and (real := self._vendors(name)):
+        # The user's copy of a toolkit's header must not displace the one that goes with NVRTC.
+        for name in os.listdir(shipped.STAND_INS) if self._vendor_folders else ():  # noqa: PTH208
+            copies = (f"{home}/{name}" for home in program.folders)
+            is_doubled = name not in self._given and any(map(os.path.isfile, copies))
+            if is_doubled and (real := self._vendors(name)):
                 _write(folder / name, f'#include "{real}"\n')
 
     def _place_of_given(self, name: str) -> Path:
