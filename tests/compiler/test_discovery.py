@@ -134,6 +134,8 @@ def test_a_prototype_with_other_parameters_hides_no_kernel(target):
     [
         ("namespace n { __device__ P a(one); }", "n::a.x++", True),
         ("__managed__ int m;", "m++", True),
+        ("namespace cuda { __device__ int f() { static int n; return ++n; } }", "cuda::f()", True),
+        ("__device__ int __f() { static int n; return ++n; }", "__f()", True),
         ("template <class T> __device__ T a;", "a<int>++", True),
         ("__device__ int f() { static int calls; return ++calls; }", "f()", True),
         (

@@ -23,7 +23,7 @@ _OUR_KERNELS = "unigpu/reduction/"
 _ALWAYS_OURS = re.compile(r"unigpu(?:_(?!operator_|own_)|::)|warpSize$|_ZZ?N?K?6unigpu")
 # Those, the libraries' names, and the tables and guards that compilers add.
 _NOT_THE_USERS = re.compile(
-    rf"{_ALWAYS_OURS.pattern}|(?:std|cuda|cub|thrust|cooperative_groups)::|__|[$.]|llvm\."
+    rf"{_ALWAYS_OURS.pattern}|(?:std|cuda::std|cub|thrust|cooperative_groups)::|__|[$.]|llvm\."
     r"|(?:construction )?vtable for |guard variable for |VTT for |typeinfo "
 )
 
@@ -121,7 +121,9 @@ class Census:
 
     def _is_users(self, name: str) -> bool:
         if _NOT_THE_USERS.match(name):
-            return self.hints.mentions(name) and not _ALWAYS_OURS.match(name)
+            return name.startswith("__") and self.hints.mentions(re.split(r"[:(]", name)[0])
+        if name.startswith("cuda::"):  # Both libcu++ and applications use this namespace.
+            return any(d.scope[:1] == ("cuda",) for d in self.hints.declarations)
         word = name.rpartition("::")[2]
         return self.hints.mentions(word) or not self._unit.code.is_foreign_word(word)
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 _CXX = """
-    any atomic barrier bitset charconv chrono codecvt compare complex concepts condition_variable
+    any atomic barrier bitset charconv chrono codecvt compare concepts condition_variable
     coroutine deque exception execution expected filesystem format forward_list fstream future
     iomanip ios iosfwd iostream istream latch list locale map memory memory_resource mutex numbers
     optional ostream print queue random ranges ratio regex scoped_allocator semaphore set
@@ -31,8 +32,9 @@ _HOST_ONLY = re.compile(
             r"(?:sys|arpa|net|netinet|linux|bits|experimental)/[\w+./]+",
             r"(?:cublas|cufft|cusparse|cusolver|cudnn|cupti|nccl|npp|nvjpeg|nvml|nvrtc|nvJitLink"
             r"|nvToolsExt|cutensor|cufile|cuda_profiler_api|cudaProfiler|cudaTypedefs|curand(?!_)"
-            r"|cuda_\w+_interop|cuda_occupancy|cuda_texture_types|library_types|cudaEGL|cudaGL|cudla)\w*\.h",
-            r"nvtx3/.+|cub/(?:cub|util_allocator|device/.+)\.cuh",
+            r"|cuda_\w+_interop|cuda_occupancy|cuda_texture_types|library_types"
+            r"|cudaEGL|cudaGL|cudla)\w*\.h",
+            r"nvtx3/.+|cub/(?:util_allocator|device/.+)\.cuh",
             r"thrust/(?!(?:complex|pair|tuple|swap|functional|extrema|version|detail/.+)\.h).+",
             r"(?:\w+/)?(?:(?:hip|roc)(?:blas|fft|sparse|solver|rtc|tx|tracer|m_smi|_ext)\w*"
             r"|hiprand|rocrand|rccl|miopen)\.h(?:pp)?",
@@ -51,6 +53,18 @@ _BROUGHT = (
     (r"(?:hip|roc)(?:blas|fft|sparse|solver)", "hip/hip_complex.h"),
     (r"cublas|cusparse|(?:hip|roc)blas", "cuda_fp16.h"),
 )
+_USES_HIP = re.compile(r"\bhip(?:Thread|Block|Grid)(?:Idx|Dim)_|\bHIP_DYNAMIC_SHARED\b")
+
+
+def built_in(source: str, headers: Iterable[str]) -> str:
+    """What nvcc or hipcc gives a file that does not ask for it."""
+    includes_hip = "hip_runtime" in source
+    if includes_hip or _USES_HIP.search(source):
+        start = "#define __HIPCC__ 1\n" + "#include <hip/hip_runtime.h>\n" * (not includes_hip)
+    else:
+        # Files hide their marks behind this. NVIDIA's headers read it too, so only those get it.
+        start = "#define __NVCC__ 1\n" * any("__NVCC__" in text for text in (source, *headers))
+    return f"{start}#include <cuda_runtime.h>\n#include <unigpu/host_macros.h>\n"
 
 
 def stand_in(name: str, *, is_installed: bool) -> str | None:

@@ -32,7 +32,6 @@ _KEEP_MARKS = "".join(f"#undef {mark}\n#define {mark} {mark}\n" for mark in sort
 # Deep enough that an include with `..` stays inside the workspace.
 _GIVEN = "given/a/b/c/d/e"
 _MAX_FILE_NAME_BYTES = 255
-_USES_HIP = re.compile(r"\bhip(?:Thread|Block|Grid)(?:Idx|Dim)_|\bHIP_DYNAMIC_SHARED\b")
 _ODD_CHARACTER = re.compile(r'["\\\x00-\x1f\x7f\udc80-\udcff]')
 
 
@@ -72,9 +71,7 @@ class Workspace:
 
     def read(self, opening: str, *, as_nvcc: bool = False) -> Reading:
         """With `as_nvcc`, the host's headers are passed over. Raises `CompileError`."""
-        if as_nvcc:
-            self._stand_in_for_host_headers()
-        body = (self._built_in_header() if as_nvcc else "") + self._body()
+        body = (self._prepare_for_host_code() if as_nvcc else "") + self._body()
         folders = self._include_dirs(as_nvcc=as_nvcc)
         # The names come last, to be expanded as they would be after the source.
         names = "".join(f"{name}; " for name in self._program.kernels)
@@ -125,19 +122,6 @@ class Workspace:
             r"(?m)^(?:In file included| +) from \S*(?:unigpu_program\.cu|source\.cpp):.*\n", "", log
         )
         return re.sub(rf"{re.escape(str(self._root))}/(?:mirror|{_GIVEN}/|host/)", "", log)
-
-    def _built_in_header(self) -> str:
-        """What nvcc or hipcc gives a file that does not ask for it."""
-        source = self._program.source
-        includes_hip = "hip_runtime" in source
-        if includes_hip or _USES_HIP.search(source):
-            start = "#define __HIPCC__ 1\n" + "#include <hip/hip_runtime.h>\n" * (not includes_hip)
-        else:
-            # Files hide their marks behind this. NVIDIA's headers look at it too, so it is set only
-            # for those.
-            texts = [source, *self._given.values(), *map(self._files.text, self._mentioned()[1])]
-            start = "#define __NVCC__ 1\n" * any("__NVCC__" in text for text in texts)
-        return f"{start}#include <cuda_runtime.h>\n#include <unigpu/host_macros.h>\n"
 
     def _body(self) -> str:
         program = self._program
@@ -274,8 +258,10 @@ class Workspace:
         for path in dict.fromkeys([*filter(None, [main]), *self._mentioned()[1]]):
             home, name = posixpath.split(path)
             place = Path(f"{self._root}/mirror{home}", _ODD_CHARACTER.sub("_", name))
+            if not os.path.normpath(place).startswith(f"{self._root}/mirror/"):
+                continue  # It has more `..` than folders.
             os.makedirs(place.parent, exist_ok=True)  # noqa: PTH103  Path.mkdir fails at `..`.
-            if not place.resolve().is_relative_to(self._root.resolve()) or place.exists():
+            if place.exists():
                 continue
             # `#pragma once` must know a file by each of its paths.
             if (copy := copies.setdefault(os.path.realpath(path), place)) != place:
@@ -284,13 +270,17 @@ class Workspace:
                 shown = self._program.name if path == main else path
                 self._write_as(place, shown, self._files.text(path), home)
 
-    def _stand_in_for_host_headers(self) -> None:
-        for name in self._mentioned()[0]:
+    def _prepare_for_host_code(self) -> str:
+        """Writes stand-ins for the host's headers. Returns the lines that go before the source."""
+        names, paths = self._mentioned()
+        for name in names:
             if ".." in name or name in shipped.names(stand_ins=True):
                 continue
             contents = host_headers.stand_in(name, is_installed=bool(self._vendors(name)))
             if contents is not None:
                 _write(self._root / "host" / name, contents)
+        headers = [*self._given.values(), *map(self._files.text, paths)]
+        return host_headers.built_in(self._program.source, headers)
 
 
 def _write(path: Path, contents: str) -> None:
