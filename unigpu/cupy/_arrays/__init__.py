@@ -1,0 +1,1 @@
+"""CuPy's array, as a NumPy view of managed memory."""
