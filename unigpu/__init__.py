@@ -34,6 +34,7 @@ _HOMES = {
     "ReductionOp": "_reduction.operator",
     "Stream": "_runtime.queue.stream",
     "Task": "_tasks.task",
+    "Texture": "_runtime.arrays.texture",
     "UnavailableError": "backend.errors",
     "UnsupportedError": "backend.errors",
     "compile": "_compiler.offline",
@@ -59,6 +60,7 @@ if _typing.TYPE_CHECKING:
     from unigpu._reduction.operator import ReductionOp as ReductionOp, reduction as reduction
     from unigpu._reduction.registration import register_reduction as register_reduction
     from unigpu._runtime.arrays.array import Array as Array
+    from unigpu._runtime.arrays.texture import Texture as Texture
     from unigpu._runtime.config import Config as Config, configure as configure
     from unigpu._runtime.device import Device as Device
     from unigpu._selection import from_dlpack as from_dlpack

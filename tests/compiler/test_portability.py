@@ -58,7 +58,8 @@ def test_a_late_instance_keeps_the_modules_warp_size():
     [
         ('asm("mov.u32 %0, %%laneid;" : "=r"(*(int*)p));', "Inline PTX"),
         ('asm volatile("ex2.approx.f32 %0, %1;" : "=f"(p[0]) : "f"(p[1]));', "Inline PTX"),
-        ("*p = tex2D<float>(cudaTextureObject_t(), 0.f, 0.f);", "Textures"),
+        ("*p = tex2DLayered<float>(cudaTextureObject_t(), 0.f, 0.f, 0);", "no surfaces.* layers"),
+        ("*p = surf2Dread<float>(cudaSurfaceObject_t(), 0, 0);", "no surfaces"),
         ("nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> f;", "Tensor cores"),
         ("k<<<1, 1>>>(p);", "launch the kernels from Python"),
     ],

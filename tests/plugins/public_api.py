@@ -20,7 +20,7 @@ SNAPSHOT = Path(__file__).parents[1] / "packaging" / "public_api.txt"
 COMMANDS = ["info", "matrix", "compile", "cache"]
 # Their constructors are no part of the API.
 MADE_BY_UNIGPU = {"Array", "Binary", "Device", "Event", "Kernel", "Module", "Stream", "Task"}
-MADE_BY_UNIGPU |= {"Graph"}
+MADE_BY_UNIGPU |= {"Graph", "Texture"}
 # They cannot be imported, but public calls return them, so their members are permanent too.
 RESULTS = [IpcHandle, KernelAttributes, MemoryInfo, Plan, PoolUsage]
 SPECIAL_METHODS = re.compile(

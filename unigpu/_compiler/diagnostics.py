@@ -52,9 +52,10 @@ _EXPLANATIONS = (
         "version for the other backends.",
     ),
     (
-        r"\b(tex|surf)(1D|2D|3D|Cubemap)|(Texture|Surface)Object_t|\btexture\s*<",
+        r"\bsurf(1D|2D|3D|Cubemap)|\btex(Cubemap|\dD(Layered|Lod|Grad|gather))|\btexture\s*<",
         True,
-        "Textures and surfaces are not supported on this backend. Pass an array instead.",
+        "This backend reads texture objects with tex1Dfetch, tex1D, tex2D and tex3D. It has no "
+        "surfaces, texture references, layers, mipmaps, cubemaps or gathers.",
     ),
     (
         r"\bwmma\b|\bnvcuda\b|\bmma\.h|rocwmma|__builtin_amdgcn_mfma",

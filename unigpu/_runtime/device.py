@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
     from unigpu._runtime.arrays.ipc_handle import IpcHandle
+    from unigpu._runtime.arrays.texture import Texture
     from unigpu._runtime.code.module import Module
     from unigpu._runtime.config import Config
     from unigpu._runtime.memory.context import MemoryInfo
@@ -179,6 +180,34 @@ class Device(DeviceBase):
         array = self.empty(source.shape, source.dtype, kind="device" if kind is None else kind)
         transfers.copy(array, source, queue)
         return array
+
+    def texture(
+        self,
+        array: Any,
+        *,
+        filter: str = "nearest",
+        address: str | Sequence[str] = "clamp",
+        normalized: bool = False,
+        channels: int = 1,
+        scaled: bool = False,
+        stream: Stream | None = None,
+    ) -> Texture:
+        """A snapshot of a 1, 2 or 3-D array, whose last axis is x. The copy goes on `stream`.
+
+        Blocks while it copies host data, and on cuda while it frees dropped textures. Raises
+        `TypeError` or `ValueError` for what NVIDIA's hardware cannot do, on every backend.
+        """
+        with importing():
+            from unigpu._runtime.arrays.texture import create_texture
+
+        return create_texture(
+            *(self._context, array, self._context.resolve(stream)),
+            filter=filter,
+            address=address,
+            normalized=normalized,
+            channels=channels,
+            scaled=scaled,
+        )
 
     def compile(
         self,

@@ -31,6 +31,8 @@ from unigpu.backend.features import (
     ParameterLayouts,
     PeerAccess,
     QueueEntryPoints,
+    TextureFormat,
+    Textures,
 )
 from unigpu.backend.plugin import PROTOCOL_VERSION, Backend, Probe
 
@@ -64,4 +66,6 @@ __all__ = [
     "Preprocessing",
     "Probe",
     "QueueEntryPoints",
+    "TextureFormat",
+    "Textures",
 ]

@@ -110,6 +110,36 @@ class CaptureWatching(Protocol):
         """Whether its graph has ended, with every copy and launch. Never blocks or fails."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class TextureFormat:
+    """A texture that `Device.texture` has accepted. Both tuples begin with x."""
+
+    extent: tuple[int, ...]
+    dtype: str
+    """NumPy's name for one channel."""
+    channels: int
+    address: tuple[str, ...]
+    is_linear: bool
+    is_normalized: bool
+    is_scaled: bool
+    is_fetch_only: bool
+    """Whether it is too long for `tex1D`, so that only `tex1Dfetch` reads it."""
+
+
+@runtime_checkable
+class Textures(Protocol):
+    """A texture unit. Without this, a texture is device memory that the header's code samples."""
+
+    def create_texture(self, texture_format: TextureFormat) -> int:
+        """The value that kernels are given."""
+
+    def fill_texture(self, texture: int, source: int, stream: int) -> None:
+        """Queues a copy of the texels, which lie in C order in device memory."""
+
+    def destroy_texture(self, texture: int) -> None:
+        """No work that reads it is pending. May wait for the device."""
+
+
 @runtime_checkable
 class KernelResources(Protocol):
     """Fills in `Kernel.attributes`."""

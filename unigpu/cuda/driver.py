@@ -9,9 +9,10 @@ from typing import Any
 
 from unigpu._vendor.api import Api, Names
 from unigpu._vendor.driver import QUEUE_CALLS, VendorDriver
-from unigpu.backend import Dim3, PointerInfo, elf
+from unigpu.backend import Dim3, PointerInfo, TextureFormat, elf
 from unigpu.backend.errors import DriverError
 from unigpu.cuda.captures import CaptureWatcher
+from unigpu.cuda.textures import CudaTextures
 
 NAMES = Names(
     backend="cuda",
@@ -98,6 +99,7 @@ class CudaDriver(VendorDriver):
         super().__init__(api, index, _find_context(api, index), capabilities)
         self._shared_limit_lock = threading.Lock()
         self._captures = CaptureWatcher(self._context)
+        self._textures = CudaTextures(self._context, api.bindings)
         self._may_print = False
 
     def pointer_info(self, address: int) -> PointerInfo | None:
@@ -138,6 +140,15 @@ class CudaDriver(VendorDriver):
 
     def is_capture_gone(self, capture: int) -> bool:
         return self._captures.is_gone(capture)
+
+    def create_texture(self, texture_format: TextureFormat) -> int:
+        return self._textures.create(texture_format)
+
+    def fill_texture(self, texture: int, source: int, stream: int) -> None:
+        self._textures.fill(texture, source, stream or self._default_stream)
+
+    def destroy_texture(self, texture: int) -> None:
+        self._textures.destroy(texture)
 
     def add_launch(
         self, graph: int, function: int, grid: Dim3, block: Dim3, shared_bytes: int, params: int

@@ -30,7 +30,7 @@ _TYPES = {
     },
     **{f"long{lanes}": ("int64", lanes) for lanes in (1, 2, 3, 4)},
     **{f"ulong{lanes}": ("uint64", lanes) for lanes in (1, 2, 3, 4)},
-    **dict.fromkeys(("size_t", "uintptr_t"), ("uint64", 1)),
+    **dict.fromkeys(("size_t", "uintptr_t", "cudaTextureObject_t"), ("uint64", 1)),
     **dict.fromkeys(("ptrdiff_t", "intptr_t", "ssize_t"), ("int64", 1)),
     **dict.fromkeys(("nv_bfloat16", "__hip_bfloat16", "hip_bfloat16"), ("bfloat16", 1)),
     **dict.fromkeys(("nv_bfloat162", "__hip_bfloat162"), ("bfloat16", 2)),

@@ -14,6 +14,7 @@ import numpy as np
 
 from unigpu._runtime.arrays.context import ArrayContext
 from unigpu._runtime.arrays.host_data import unmasked
+from unigpu._runtime.arrays.texture import Texture
 from unigpu._runtime.code import c_structs, struct_fields
 from unigpu._runtime.native.core import ArrayBase, SlotBase
 from unigpu._runtime.queue.stream import Stream
@@ -48,6 +49,8 @@ class Slot(SlotBase):
     def convert(self, value: Any, stream: Stream) -> tuple[bytes | ArrayBase, bool]:
         """The argument's bytes or its array, and whether the launch must wait for the kernel."""
         kind = self._parameter.kind
+        if isinstance(value, Texture):
+            return self._texture(value), False
         if kind == "number":
             return self._number(value), False
         if kind in ("vector", "struct") and isinstance(value, ctypes.Structure | ctypes.Union):
@@ -64,6 +67,19 @@ class Slot(SlotBase):
         if is_on_host := interop.is_host_array(value):
             stream._refuse_host_operand(self._label)
         return array, is_on_host
+
+    def _texture(self, texture: Texture) -> ArrayBase:
+        argument = texture._argument
+        if self._parameter.kind != "number" or self._parameter.element.scalar != "uint64":
+            raise TypeError(f"{self._label} is not a cudaTextureObject_t, but was given a texture")
+        if argument._closed:
+            raise ClosedError(f"{self._label} was given a closed texture")
+        if argument._context is not self._context:
+            raise TypeError(
+                f"{self._label} was given a texture of {argument._context.spec}. "
+                f"Make one on {self._context.spec}."
+            )
+        return argument
 
     def _number(self, value: Any) -> bytes:
         scalar = self._parameter.element.scalar

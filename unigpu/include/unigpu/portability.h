@@ -52,6 +52,7 @@
 #include <unigpu/detail/math.h>
 #include <unigpu/detail/casts.h>
 #include <unigpu/detail/integers.h>
+#include <unigpu/detail/textures.h>
 #endif
 
 #include <unigpu/detail/math_overloads.h>

@@ -131,21 +131,3 @@ template <class T>
 __device__ __forceinline__ void __stcg(T* address, unigpu::detail::same_t<T> value) {
   __stwt(address, value);
 }
-
-// Textures and surfaces are declared only so that their use gets a clear error.
-typedef unsigned long long cudaTextureObject_t;
-typedef unsigned long long cudaSurfaceObject_t;
-#define UNIGPU_UNSUPPORTED_TEXTURE(name)                                                      \
-  template <class T = float, class... Arguments>                                              \
-  __device__ T name(Arguments...) {                                                           \
-    static_assert(sizeof(T) == 0,                                                             \
-                  "unigpu: textures and surfaces work only on cuda; pass a pointer instead"); \
-    return T();                                                                               \
-  }
-UNIGPU_UNSUPPORTED_TEXTURE(tex1Dfetch)
-UNIGPU_UNSUPPORTED_TEXTURE(tex1D)
-UNIGPU_UNSUPPORTED_TEXTURE(tex2D)
-UNIGPU_UNSUPPORTED_TEXTURE(tex3D)
-UNIGPU_UNSUPPORTED_TEXTURE(surf2Dread)
-UNIGPU_UNSUPPORTED_TEXTURE(surf2Dwrite)
-#undef UNIGPU_UNSUPPORTED_TEXTURE

@@ -1,0 +1,211 @@
+// Texture objects with no texture unit, by the formulas of the CUDA Programming Guide.
+//
+// A handle is the address of a description, which the texels follow in C order. Coordinates and
+// sums are worked in double, where every product is exact, so that fusing cannot change a result.
+// All is a template, which costs little in a kernel that reads no texture.
+#pragma once
+
+typedef unsigned long long cudaTextureObject_t;
+typedef unsigned long long cudaSurfaceObject_t;
+
+namespace unigpu {
+namespace detail {
+namespace textures {
+
+enum Address : uint8_t { clamp, border, wrap, mirror };
+enum Format : uint8_t { float32, float16, int8, uint8, int16, uint16, int32, uint32 };
+
+// unigpu/_runtime/arrays/texture.py writes this. Saved binaries read it, so no field may move.
+struct alignas(32) Description {
+  int extent[3];  // x comes first.
+  Address address[3];
+  uint8_t rank, channels;
+  Format format;
+  bool is_linear, is_normalized, is_scaled, is_fetch_only;
+};
+
+#if defined(UNIGPU_HIP)
+// Constant memory lets the compiler read a description once, outside the kernel's loops.
+using Described = const Description __attribute__((address_space(4)))*;
+// A message would make every such kernel set up printf.
+#define UNIGPU_REQUIRE(condition, message) ((condition) ? void() : __builtin_trap())
+#else
+using Described = const Description*;
+#define UNIGPU_REQUIRE(condition, message) \
+  ((condition) ? void() : fail_assertion(message, "unigpu's textures", 0))
+#endif
+
+template <class T, int Lanes = vector_traits<T>::lanes>
+struct Texel : vector_traits<T> {};
+template <class T>
+struct Texel<T, 0> : vector_of<T, 1> {};
+
+// Where the hardware would return meaningless bits, this ends the kernel.
+template <class T, int Rank>
+__device__ __forceinline__ Described open(cudaTextureObject_t handle) {
+  using Element = typename Texel<T>::element;
+  constexpr bool wants_floats = is_one_of<Element, float>::value;
+  static_assert(
+      (wants_floats || is_integer<Element>::value) && sizeof(Element) <= 4 && Texel<T>::lanes != 3,
+      "unigpu: a texture is read as float or an integer of up to 32 bits, or 2 or 4 of those");
+  Described texture = reinterpret_cast<Described>(handle);
+  UNIGPU_REQUIRE(handle != 0, "the texture object is not 0");
+  UNIGPU_REQUIRE(texture->rank == Rank, "the texture has as many axes as it is read with");
+  UNIGPU_REQUIRE(texture->channels >= Texel<T>::lanes,
+                 "the texture has the channels that are read");
+  UNIGPU_REQUIRE(wants_floats == (texture->format <= float16 || texture->is_scaled),
+                 "a texture is read as float just if it holds floats or has scaled=True");
+  return texture;
+}
+
+template <class Stored>
+__device__ __forceinline__ Stored stored(Described texture, size_t index) {
+  return reinterpret_cast<const Stored*>(reinterpret_cast<uintptr_t>(texture + 1))[index];
+}
+
+template <class Bits>
+__device__ __forceinline__ float from_half(Bits bits) {
+  unsigned exponent = bits >> 10 & 31, fraction = bits & 1023;
+  float size = bit_cast<float>((exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13);
+  if (exponent == 0) size = float(fraction) / 16777216;
+  return bits >> 15 ? -size : size;
+}
+
+// One channel of one texel. Integers that are read as floats are scaled to [0, 1] or [-1, 1].
+template <class Element>
+__device__ inline Element channel(Described texture, Format format, size_t index) {
+  if (format == float32) return Element(stored<float>(texture, index));
+  if (format == float16) return Element(from_half(stored<uint16_t>(texture, index)));
+  if (format >= int32) return Element(stored<int32_t>(texture, index));
+  int whole = format == int8    ? stored<int8_t>(texture, index)
+              : format == uint8 ? stored<uint8_t>(texture, index)
+              : format == int16 ? stored<int16_t>(texture, index)
+                                : stored<uint16_t>(texture, index);
+  if (is_integer<Element>::value) return Element(whole);
+  double step = format == int8    ? 1.0 / 127
+                : format == uint8 ? 1.0 / 255
+                : format == int16 ? 1.0 / 32767
+                                  : 1.0 / 65535;
+  return Element(whole * step < -1 ? -1 : whole * step);
+}
+
+// A coordinate as the two texels round it, and the second one's share in 256ths.
+struct Between {
+  int index[2];  // Negative on the border.
+  int share;
+};
+
+template <class Real>
+__device__ __forceinline__ Between locate(Described texture, int axis, Real coordinate) {
+  const int length = texture->extent[axis];
+  const Address address = texture->address[axis];
+  const bool repeats = address >= wrap;
+  // By its bits, because fast maths drops a test for NaN.
+  unsigned size = bit_cast<unsigned>(coordinate) & 0x7fffffff;
+  double at = size > 0x7f800000 - repeats ? 0 : coordinate;
+  if (repeats) at -= 2 * __builtin_trunc(at / 2);
+  if (texture->is_normalized) at *= length;
+  if (!repeats) at = at < -1 ? -1 : at > length + 1 ? length + 1 : at;
+
+  int fixed = texture->is_linear ? int(__builtin_floor(at * 256 + 0.5)) - 128
+                                 : int(__builtin_floor(at)) * 256;
+  Between between = {{fixed >> 8, (fixed >> 8) + 1}, fixed & 255};
+  for (int& index : between.index) {
+    if (repeats) {
+      while (index < 0) index += 2 * length;
+      if (index >= 2 * length) index -= 2 * length;
+      if (index >= length) index = address == wrap ? index - length : 2 * length - 1 - index;
+    } else if (index < 0 || index >= length) {
+      index = address == border ? -1 : index < 0 ? 0 : length - 1;
+    }
+  }
+  return between;
+}
+
+template <class T, int Rank>
+__device__ __forceinline__ T blend(Described texture, Format format, const Between (&axes)[Rank]) {
+  using Element = typename Texel<T>::element;
+  constexpr int lanes = Texel<T>::lanes;
+  Element result[lanes] = {};
+  double sums[lanes] = {};
+  for (int corner = 0; corner < 1 << Rank; ++corner) {
+    int weight = 1;
+    size_t texel = 0;
+    for (int axis = Rank - 1; axis >= 0; --axis) {
+      const Between& between = axes[axis];
+      bool is_second = corner >> axis & 1;
+      int index = is_second ? between.index[1] : between.index[0];
+      weight *= index < 0 ? 0 : is_second ? between.share : 256 - between.share;
+      texel = texel * texture->extent[axis] + index;
+    }
+    for (int lane = 0; lane < lanes && weight; ++lane) {
+      result[lane] = channel<Element>(texture, format, texel * texture->channels + lane);
+      sums[lane] += double(weight) * result[lane];
+    }
+    // A texel that has all the weight keeps its bits, even those of a NaN.
+    if (weight == 1 << 8 * Rank || is_integer<Element>::value) return bit_cast<T>(result);
+  }
+  for (int lane = 0; lane < lanes; ++lane) result[lane] = Element(sums[lane] / (1 << 8 * Rank));
+  return bit_cast<T>(result);
+}
+
+template <class T, int Rank>
+__device__ inline T sample(cudaTextureObject_t handle, const float (&at)[Rank]) {
+  Described texture = open<T, Rank>(handle);
+  UNIGPU_REQUIRE(!texture->is_fetch_only, "tex1D reads at most 131072 texels: use tex1Dfetch");
+  Between axes[Rank];
+  for (int axis = 0; axis < Rank; ++axis) axes[axis] = locate(texture, axis, at[axis]);
+  return blend<T>(texture, texture->format, axes);
+}
+
+template <class T>
+__device__ inline T fetch(cudaTextureObject_t handle, int index) {
+  Described texture = open<T, 1>(handle);
+  const Between axes[] = {{{index < texture->extent[0] ? index : -1, -1}, 0}};
+  return blend<T>(texture, texture->format, axes);
+}
+
+#undef UNIGPU_REQUIRE
+
+}  // namespace textures
+}  // namespace detail
+}  // namespace unigpu
+
+// The empty packs let a file's own templates of these names win.
+template <class T, class... None>
+__device__ T tex1Dfetch(cudaTextureObject_t texture, int x, None...) {
+  static_assert(sizeof...(None) == 0, "unigpu: tex1Dfetch takes one index");
+  return unigpu::detail::textures::fetch<T>(texture, x);
+}
+template <class T, class... None>
+__device__ void tex1Dfetch(T* out, cudaTextureObject_t texture, int x, None... none) {
+  *out = tex1Dfetch<T>(texture, x, none...);
+}
+
+#define UNIGPU_SAMPLER(name, rank, coordinates, ...)                                      \
+  template <class T, class... None>                                                       \
+  __device__ T name(cudaTextureObject_t texture, __VA_ARGS__, None...) {                  \
+    static_assert(sizeof...(None) == 0, "unigpu: sparse textures work only on cuda");     \
+    return unigpu::detail::textures::sample<T, rank>(texture, {UNIGPU_LIST coordinates}); \
+  }                                                                                       \
+  template <class T, class... None>                                                       \
+  __device__ void name(T* out, cudaTextureObject_t texture, __VA_ARGS__, None... none) {  \
+    *out = name<T>(texture, UNIGPU_LIST coordinates, none...);                            \
+  }
+#define UNIGPU_LIST(...) __VA_ARGS__
+UNIGPU_SAMPLER(tex1D, 1, (x), float x)
+UNIGPU_SAMPLER(tex2D, 2, (x, y), float x, float y)
+UNIGPU_SAMPLER(tex3D, 3, (x, y, z), float x, float y, float z)
+#undef UNIGPU_LIST
+#undef UNIGPU_SAMPLER
+
+// Surfaces are declared only so that their use gets a clear error.
+#define UNIGPU_UNSUPPORTED_SURFACE(name)                                                         \
+  template <class T = float, class... Arguments>                                                 \
+  __device__ T name(Arguments...) {                                                              \
+    static_assert(sizeof(T) == 0, "unigpu: surfaces work only on cuda; pass a pointer instead"); \
+    return T();                                                                                  \
+  }
+UNIGPU_UNSUPPORTED_SURFACE(surf2Dread)
+UNIGPU_UNSUPPORTED_SURFACE(surf2Dwrite)
+#undef UNIGPU_UNSUPPORTED_SURFACE
