@@ -32,6 +32,9 @@ from unigpu.testing.conformance.support import KERNELS, Latch, pattern
 X = pattern((8, 16), np.uint32)
 NUMBERS = itertools.count()
 SHAPE = {"grid": 1, "block": 32}
+FIRST_ROW = """__global__ void first_row(cudaTextureObject_t texture, unsigned* y) {
+    y[threadIdx.x] = tex2D<unsigned>(texture, threadIdx.x, 0);
+}"""
 MAKERS = {"allocate": "memory", "create_stream": "stream", "create_event": "event"}
 MAKERS |= {"load_module": "module", "import_memory": "import"}
 DESTROYERS = {"free": "memory", "destroy_stream": "stream", "destroy_event": "event"}
@@ -123,6 +126,13 @@ def graphs(device, given):
     return y.to_numpy(), X + 3 * (np.arange(8) == 0)[:, None]
 
 
+def textures(device, given):
+    texture, y = device.texture(given.x.T), device.empty(8, np.uint32)
+    given.first_row(texture, y, grid=1, block=8)
+    texture.close()
+    return y.to_numpy(), X[:, 0]
+
+
 def host_memory(device, given):
     pinned = X.copy()
     with device.managed_numpy():
@@ -152,6 +162,7 @@ PARTS = [
     caches,
     reductions,
     graphs,
+    textures,
     host_memory,
     staged_transfers,
     sharing,
@@ -180,6 +191,7 @@ def device(unigpu_device, monkeypatch):
 def prepare(device):
     return types.SimpleNamespace(
         mix=device.compile(KERNELS / "work.cu")["mix"],
+        first_row=device.compile(FIRST_ROW)["first_row"],
         variables=unigpu.compile(KERNELS / "module_variables.cu", target=device.target),
         x=device.asarray(X),
         large=pattern(600_000, np.uint8),
