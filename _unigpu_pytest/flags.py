@@ -21,7 +21,16 @@ FLAGS: dict[str, dict[str, Any]] = {
     "backends": {
         "metavar": "SPECS",
         "help": "the columns, such as cpu,cpu+check (default: UNIGPU_BACKEND, which is then "
-        "required; else every GPU backend, cpu and cpu+warp64)",
+        "required; else every GPU backend, cpu, cpu+warp64 and, if all tests run, cpu+check)",
+    },
+    "all-tests": {
+        "action": "store_true",
+        "help": "run every test in every column, with or without the fixture",
+    },
+    "cupy": {
+        "action": "store_true",
+        "help": "run every test in every column, and give those that the real CuPy cannot drive "
+        "a stand-in for it",
     },
     "require": {
         "metavar": "SPECS",

@@ -1,4 +1,4 @@
-"""The pytest plugin. It imports, probes and opens nothing until a test takes `unigpu_device`."""
+"""The pytest plugin. It imports, probes and opens nothing until a test or a flag asks."""
 
 from __future__ import annotations
 
@@ -16,9 +16,17 @@ _RUNNER = pytest.StashKey["Runner"]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("unigpu", "tests that take the fixture unigpu_device")
+    group = parser.getgroup("unigpu", "tests on every backend")
     for name, settings in FLAGS.items():
         group.addoption(f"--unigpu-{name}", **settings)
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    option = early_config.known_args_namespace
+    if option.unigpu_all_tests or option.unigpu_cupy:  # They must hold for conftest.py too.
+        from unigpu.testing._session import session_of
+
+        session_of(early_config, option)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -41,19 +49,22 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 @pytest.fixture(scope="session")
 def unigpu_device(request: pytest.FixtureRequest) -> Device:
     """Each column's device in turn. During the test, `unigpu.device()` returns it too."""
-    if not hasattr(request, "param"):
+    from unigpu.testing._items import COLUMN_OF_EVERY_TEST
+
+    column = getattr(request, "param", request.config.stash.get(COLUMN_OF_EVERY_TEST, None))
+    if column is None:
         pytest.fail(
             "unigpu_device must be an argument of a test function or of one of its fixtures, "
             "so that pytest can repeat the test for each backend",
             pytrace=False,
         )
-    return runner_of(request.config).device(request.param)
+    return runner_of(request.config).device(column)
 
 
 def runner_of(config: pytest.Config) -> Runner:
     """The part of the plugin that does the work, which is set up when first needed."""
     if _RUNNER not in config.stash:
-        from unigpu.testing._runner import start
+        from unigpu.testing._session import session_of
 
-        config.stash[_RUNNER] = start(config)
+        config.stash[_RUNNER] = session_of(config, config.option).start()
     return config.stash[_RUNNER]

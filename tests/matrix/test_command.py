@@ -50,7 +50,7 @@ DISASTERS = """
 
 
 def row(output, name):
-    return re.search(rf"^  {name} (.*)", output, re.MULTILINE)[1].split()
+    return re.search(rf"^ *{name}  (.*)", output, re.MULTILINE)[1].split()
 
 
 def test_the_table(project):
@@ -77,7 +77,7 @@ def test_the_table(project):
     )
     project.write("test_whole.py", "import pytest; pytest.importorskip('no_such_module')")
     result = project.unigpu("matrix", ".", "--json", "r.json", "--jobs", "2")
-    assert row(result.stdout, r"\(whole file\)") == ["absent", "absent", "skip", "skip"]
+    assert row(result.stdout, "test_whole.py") == ["absent", "absent", "skip", "skip"]
     assert result.returncode == 1
     assert row(result.stdout, "test_same") == ["absent", "absent", "pass", "pass"]
     assert row(result.stdout, "test_lanes") == ["absent", "absent", "pass", "3", "FAIL", "2/3"]
@@ -131,7 +131,7 @@ def test_a_hung_test_is_stopped(project):
         ("", ["--backends", "hip", "--require", "hip"], 1, "BROKEN: UnavailableError: hip is abs"),
         ("", ["--compile-for", "toy:t1"], 1, "BROKEN: UnavailableError: the toy backend has no"),
         ("import no_such_module", [], 1, "No module named 'no_such_module'"),
-        ("import os; os.abort()", [], 1, "BROKEN: pytest was killed by signal 6"),
+        ("import os; os.abort()", [], 1, "signal 6 (Aborted) while it imported this file"),
         ("import atexit, os; atexit.register(os.abort)", [], 1, "1 passed; BROKEN: pytest was k"),
     ],
     ids=["chosen", "none", "flag", "absent", "required", "target", "import", "crash", "at exit"],
@@ -248,7 +248,7 @@ def test_merging_two_machines(project):
         project.write(f"{name}.json", to_json(report))
     both = ["--merge", "cuda.json", "hip.json", "--html", "all.html", "--json", "all.json"]
     result = project.unigpu("matrix", *both, "--require", "cuda,hip")
-    assert (result.returncode, row(result.stdout, "test")) == (0, ["pass", "pass"])
+    assert (result.returncode, row(result.stdout, "a.py")) == (0, ["pass", "pass"])
     assert [c.host for c in load(project.folder / "all.json")] == ["cuda-node", "hip-node"]
     assert "Passed on cuda, hip" in (project.folder / "all.html").read_text()
 

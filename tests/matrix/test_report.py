@@ -1,6 +1,7 @@
 """The stored format, merging, and the two ways to show a report."""
 
 import json
+import re
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -9,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unigpu.testing import _report
+from unigpu.testing._items import with_column, without_column
 from unigpu.testing._page import to_html
-from unigpu.testing._recorder import row_of
 from unigpu.testing._report import ColumnReport, Result, from_json, load, merge, to_json
 from unigpu.testing._table import to_text
 
@@ -32,7 +33,69 @@ def test_the_first_format_still_opens():
         ("cuda:sm_80", "ran", True, False),
     ]
     assert from_json(to_json(report)) == report
-    assert to_text(report) == SAMPLE.with_suffix(".txt").read_text()
+    shown = to_text(report, verbose=True).split("\n\n")
+    assert shown.pop(-2).endswith("--backends=cpu+check+warp64")
+    assert "\n\n".join(shown) == SAMPLE.with_suffix(".txt").read_text()
+
+
+def test_nothing_of_the_first_format_is_lost_or_renamed():
+    def check(old, new):
+        if isinstance(old, dict | list):
+            for key in old if isinstance(old, dict) else range(max(len(old), len(new))):
+                check(old[key], new[key])
+        else:
+            assert new == old
+
+    report = load(SAMPLE)
+    check(json.loads(SAMPLE.read_text()), json.loads(to_json(report)))
+    assert [(column.cupy, column.warnings) for column in report] == [("", [])] * 4
+
+
+def test_a_file_in_which_nothing_failed_has_one_row():
+    text = to_text(load(SAMPLE))
+    assert re.search(r"\ntest_scale.py +absent +pass 2 +pass 1, skip 1 +compiled 2\n", text)
+    assert "\n  test_scale " not in text
+    assert "\ntest_warps.py\n  test_warp_sum " in text
+
+
+def test_findings_come_first_and_whole_however_many_tests_fail(monkeypatch):
+    monkeypatch.setattr(_report, "MAX_REPORT_BYTES", 500_000)
+    findings = [f"race {i} " + "x" * 30_000 for i in range(12)]
+    results = {f"a.py::t{i}": Result("failed", 0, f[:20_000], [f]) for i, f in enumerate(findings)}
+    report = from_json(to_json([ColumnReport("cpu+check", results=results)]))
+    assert len(report[0].results["a.py::t0"].log) < 1000
+    text, page = to_text(report), to_html(report)
+    for i, finding in enumerate(findings):
+        assert text.index(f"{finding}\n  in a.py::t{i} on cpu+check") < text.index("---- a.py")
+        assert page.index(finding) < page.index("<table>")
+
+
+def test_one_error_in_several_columns_is_shown_once():
+    def column(name, error):
+        log = f"a.py:1: in t\nE   KeyError: 1\n\nDuring that:\nE   {error}\nE     on {name}\n"
+        return ColumnReport(
+            name, results={f"a.py::t{i}": Result("failed", 0, log) for i in range(6)}
+        )
+
+    text = to_text([column("cuda", "Same"), column("hip", "Same"), column("toy", "Other: why")])
+    assert text.count("---- a.py::t0 on cuda, hip ----") == 1
+    assert "\n  a.py::t5 on toy: Other: why\n" in text
+
+
+@pytest.mark.parametrize(
+    ("columns", "suggested"),
+    [
+        ("cpu! cpu+warp64!", "cpu+check"),
+        ("cpu cpu+warp64! cpu+check", "cpu+check+warp64"),
+        ("cpu! cpu+warp64! cpu+check!", None),
+        ("cpu! cpu+check", None),
+        ("cuda! cpu", None),
+    ],
+)
+def test_a_failure_on_plain_cpu_suggests_the_checker(columns, suggested):
+    report = [ran(c.rstrip("!"), "failed" if "!" in c else "passed") for c in columns.split()]
+    for text in to_text(report), to_html(report):
+        assert re.findall(r"--backends=([\w+,]+)", text) == ([suggested] if suggested else [])
 
 
 def test_fields_that_later_releases_add_are_ignored():
@@ -92,7 +155,7 @@ def slots(value):
     ),
 )
 def test_a_damaged_report_is_refused_or_can_be_shown(draws, damage):
-    data = json.loads(SAMPLE.read_text())
+    data = json.loads(to_json([*load(SAMPLE), *report_of("text")]))
     places = list(slots(data))
     container, key = places[draws.draw(st.integers(0, len(places) - 1))]
     container[key] = damage
@@ -135,9 +198,10 @@ class Page(HTMLParser):
 
 
 def report_of(text):
-    results = {f"{text}::{text}[{n}]": Result(n, 0, text) for n in ("failed", "skipped")}
-    fields = ("reason", "device", "target", "host", "started", "unigpu_version")
-    return [ColumnReport(text, state="broken", results=results, **dict.fromkeys(fields, text))]
+    results = {f"{text}::{text}[{n}]": Result(n, 0, text, [text]) for n in ("failed", "skipped")}
+    fields = ("reason", "device", "target", "host", "started", "unigpu_version", "cupy")
+    texts = dict.fromkeys(fields, text)
+    return [ColumnReport(text, state="broken", results=results, warnings=[text], **texts)]
 
 
 def test_names_and_logs_stay_text_on_the_page():
@@ -174,4 +238,5 @@ def test_a_report_cannot_drive_the_terminal():
     ],
 )
 def test_a_row_is_a_test_without_its_column(nodeid, row):
-    assert row_of(nodeid, "cpu") == row
+    assert without_column(nodeid, "cpu") == row
+    assert row is None or without_column(with_column(row, "cpu"), "cpu") == row

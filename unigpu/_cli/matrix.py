@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import importlib.util
 import os
-import signal
 import sys
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from unigpu.testing import _report
 from unigpu.testing._columns import choose_columns, covers
 from unigpu.testing._matrix import run_matrix
 from unigpu.testing._output import Files
+from unigpu.testing._plan import Plan
 from unigpu.testing._report import ColumnReport, Report
 from unigpu.testing._table import to_text
 
@@ -23,13 +23,18 @@ from unigpu.testing._table import to_text
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "unigpu matrix [OPTION...] [PATH...] [-- PYTEST_ARGUMENT...]"
     parser.description = (
-        "Runs each test that takes the pytest fixture unigpu_device once for each backend, in "
-        "child processes, and prints a table of tests by backend. An absent backend is skipped, "
-        "with its reason. Whatever follows -- goes to pytest."
+        "Runs each test that takes the pytest fixture unigpu_device, or with --all-tests or "
+        "--cupy every test, once for each backend, in child processes, and prints a table of "
+        "tests by backend. An absent backend is skipped, with its reason. Whatever follows -- "
+        "goes to pytest."
     )
     parser.epilog = "The exit status is 1 if a test failed or a column is broken."
     parser.add_argument(
-        "paths", metavar="PATH", nargs="*", help="tests to run (default: the conformance suite)"
+        "paths",
+        metavar="PATH",
+        nargs="*",
+        help="tests to run (default: the conformance suite; with --all-tests or --cupy, what "
+        "pytest finds)",
     )
     for name, settings in FLAGS.items():
         parser.add_argument(f"--{name}", **settings)
@@ -52,6 +57,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_positive,
         help="fail a test that takes longer, and go on with the next (default: no limit)",
     )
+    parser.add_argument(
+        "--verbose",
+        action="store_true",
+        help="give each test a row, also in the files in which nothing failed",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -61,16 +71,16 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         files.save(report)
     finally:
-        print(to_text(report, colour), end="")
+        print(to_text(report, colour, arguments.verbose), end="")
     if interrupted:
         raise KeyboardInterrupt
     return int(any(column.failed for column in report))
 
 
 def _run(arguments: argparse.Namespace) -> tuple[Report, bool]:
-    columns = choose_columns(
-        arguments.backends or "", arguments.require or "", arguments.compile_for or ""
-    )
+    all_tests = arguments.all_tests or arguments.cupy
+    lists = (arguments.backends, arguments.require, arguments.compile_for)
+    columns = choose_columns(*(text or "" for text in lists), all_tests=all_tests)
     for path in arguments.paths:
         if not Path(path.partition("::")[0]).exists():
             raise ValueError(f"there is no file or folder {path}")
@@ -78,20 +88,20 @@ def _run(arguments: argparse.Namespace) -> tuple[Report, bool]:
         raise ValueError("for JUnit XML run pytest itself, which takes these flags as --unigpu-...")
     if importlib.util.find_spec("pytest") is None:
         raise UnavailableError("running tests needs pytest: pip install pytest")
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        # The children have process groups of their own, so they end only if we unwind.
-        if signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, signal.default_int_handler)
-    jobs = arguments.jobs or (1 if arguments.paths else len(os.sched_getaffinity(0)))
+    is_conformance = not arguments.paths and not all_tests
+    jobs = arguments.jobs or (len(os.sched_getaffinity(0)) if is_conformance else 1)
+    plan = Plan(columns, all_tests, arguments.cupy)
     return run_matrix(
-        columns, arguments.paths, arguments.passed_on, jobs=jobs, timeout_s=arguments.timeout
+        plan, arguments.paths, arguments.passed_on, jobs=jobs, timeout_s=arguments.timeout
     )
 
 
 def _merge(arguments: argparse.Namespace) -> Report:
-    for_a_run = ("paths", "backends", "compile_for", "jobs", "timeout", "passed_on")
-    if any(getattr(arguments, name) for name in for_a_run):
-        raise ValueError("--merge runs no tests: it goes only with --require, --json and --html")
+    for_a_run = ("paths", "backends", "compile_for", "all_tests", "cupy", "jobs", "timeout")
+    if arguments.passed_on or any(getattr(arguments, name) for name in for_a_run):
+        raise ValueError(
+            "--merge runs no tests: it goes only with --require, --json, --html and --verbose"
+        )
     report = _report.merge(_report.load(path) for path in arguments.merge)
     ran = [column for column in report if _ran_a_test(column)]
     for required in parse_spec(arguments.require) if arguments.require else ():

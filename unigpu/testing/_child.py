@@ -1,8 +1,10 @@
-"""The pytest plugin of the child process that runs one column for `unigpu matrix`."""
+"""The pytest plugin of the child process that runs one column."""
 
 from __future__ import annotations
 
+import json
 import os
+from collections import Counter
 from collections.abc import Generator
 from dataclasses import asdict
 from pathlib import Path
@@ -10,48 +12,65 @@ from typing import Any
 
 import pytest
 
-from _unigpu_pytest.plugin import runner_of
-from unigpu.testing._columns import absence, takes_device
+from _unigpu_pytest import plugin
+from _unigpu_pytest.flags import FLAGS
+from unigpu.testing._columns import absence
+from unigpu.testing._items import column_of, row_of, takes_device
 from unigpu.testing._journal import Journal
-from unigpu.testing._recorder import Recorder, row_of
-from unigpu.testing._report import ColumnReport
-from unigpu.testing._runner import Runner
+from unigpu.testing._plan import Plan
+from unigpu.testing._report import ColumnReport, read_column
+from unigpu.testing._session import Session
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
     parser.addoption("--matrix-journal", type=Path)
+    parser.addoption("--matrix-plan", type=Plan.from_json)
+    parser.addoption("--matrix-known", type=lambda text: read_column(json.loads(text)))
+    if not pluginmanager.is_registered(plugin):  # The project may have turned it off.
+        pluginmanager.unblock("unigpu")
+        pluginmanager.register(plugin, "unigpu")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    option = early_config.known_args_namespace
+    session = Session(early_config, option.matrix_plan, option.matrix_known)
+    early_config.pluginmanager.register(_Child(session, Journal(option.matrix_journal)))
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> Generator[None, Any, Any]:
-    # A project's own settings may ask for these, but the parent has to see each test start, and
-    # every column would write the same files.
-    overrides = {"numprocesses": 0, "xmlpath": None, "unigpu_json": None, "unigpu_html": None}
+    # A project's own settings may ask for these, but the parent has to see each test start, there
+    # is no terminal, and every column would write the same files.
+    overrides = {"numprocesses": 0, "looponfail": False, "usepdb": False, "xmlpath": None}
     vars(config.option).update(overrides)
+    vars(config.option).update({f"unigpu_{name.replace('-', '_')}": None for name in FLAGS})
     return (yield)
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_configure(config: pytest.Config) -> None:
-    config.pluginmanager.register(_Child(runner_of(config), config.option.matrix_journal))
-
-
-class _Child(Recorder):
-    def __init__(self, runner: Runner, journal: Path) -> None:
-        super().__init__(runner.device_columns, self._send)
-        (self._column,) = runner.device_columns
-        self._runner = runner
-        runner.sinks.append(self._send)
-        self._journal = Journal(journal)
-        self._output = os.dup(1)
+class _Child:
+    def __init__(self, session: Session, journal: Journal) -> None:
+        self._runner = session.runner
+        (self._column,) = self._runner.device_columns
+        session.recorder.listeners.append(self._send)
+        self._journal = journal
+        earlier = journal.read_new()
+        self._tried = Counter(value[0] for kind, value in earlier if kind == "started")
+        self._fatal_files = {value for kind, value in earlier if kind == "fatal"}
+        self._output = -1
         self._unusable = False
 
     def _send(self, part: ColumnReport) -> None:
         self._unusable |= part.state != "ran" and not part.compile_only
         self._journal.write("part", asdict(part))
 
-    def _row(self, item: pytest.Item) -> str:
-        return row_of(item.nodeid, self._column.name) or item.nodeid
+    def _output_size(self) -> int:
+        return os.fstat(self._output).st_size
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_configure(self, config: pytest.Config) -> None:
+        self._output = os.dup(1)
+        plugin.runner_of(config)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> bool | None:
@@ -60,17 +79,39 @@ class _Child(Recorder):
             return True
         return None
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        tried = {value[0] for kind, value in self._journal.read_new() if kind == "started"}
-        items[:] = [item for item in items if takes_device(item) and self._row(item) not in tried]
+    @pytest.hookimpl(tryfirst=True, specname="pytest_make_collect_report")
+    def pytest_pass_over_fatal(self, collector: pytest.Collector) -> pytest.CollectReport | None:
+        if isinstance(collector, pytest.File) and row_of(collector) in self._fatal_files:
+            return pytest.CollectReport(collector.nodeid, "passed", None, [])
+        return None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
+        if not isinstance(collector, pytest.File):
+            return (yield)
+        self._journal.write("importing", [row_of(collector), self._output_size()])
+        report = yield
+        self._journal.write("importing", [None, self._output_size()])
+        return report
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, Any]:
+        result = yield
+        left = []
+        for item in items:
+            if self._tried[row_of(item)]:
+                self._tried[row_of(item)] -= 1
+            elif column_of(item) or takes_device(item):
+                left.append(item)
+        items[:] = left
         self._journal.write("collected", len(items))
+        return result
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        self._journal.write("started", [self._row(item), os.fstat(self._output).st_size])
+        self._journal.write("started", [row_of(item), self._output_size()])
         result = yield
-        self._journal.write("finished", os.fstat(self._output).st_size)
+        self._journal.write("finished", self._output_size())
         if self._unusable or self._runner.lost_in:
             item.session.shouldstop = "the device cannot be used"
         return result

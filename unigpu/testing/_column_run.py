@@ -3,24 +3,38 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import unigpu
 from unigpu.testing._columns import Column
 from unigpu.testing._journal import Journal
+from unigpu.testing._plan import Plan
+from unigpu.testing._preflight import preflight, variables_for
 from unigpu.testing._report import MAX_LOG_CHARACTERS, ColumnReport, Result, clip, read_column
 
 _PYTEST_OK, _PYTEST_FAILED, _PYTEST_NO_TESTS = 0, 1, 5
 _ALLOWANCE_S = 120
 """What starting, collecting and exiting may take beyond the timeout of one test."""
+_NO_FIXTURE = "no selected test takes the fixture unigpu_device. See --all-tests and --cupy."
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """How to start pytest."""
+
+    arguments: Sequence[str]
+    environment: Mapping[str, str]
+    folder: Path
+    imports_from_folder: bool
+    """As with `python -m pytest`, and unlike `pytest`."""
 
 
 class ColumnRun:
@@ -29,7 +43,8 @@ class ColumnRun:
     def __init__(
         self,
         column: Column,
-        pytest_arguments: Sequence[str],
+        plan: Plan,
+        invocation: Invocation,
         report: dict[str, ColumnReport],
         folder: Path,
         timeout_s: float | None,
@@ -40,7 +55,10 @@ class ColumnRun:
         self.test: str | None = None
         """The test that is running."""
         self.finished = False
-        self._arguments = pytest_arguments
+        self._plan = replace(plan, columns=[column, *plan.targets])
+        self._invocation = invocation
+        self._known: ColumnReport | None = None
+        self._importing: str | None = None
         self._all_columns = report
         self._timeout_s = timeout_s
         folder.mkdir()
@@ -77,28 +95,34 @@ class ColumnRun:
             self._break("interrupted" + (f" during {self.test}" if self.test else ""))
 
     def _start(self) -> None:
-        # The current folder is importable only if that is where unigpu itself came from.
-        from_here = Path(unigpu.__file__).parents[1] == Path.cwd()
-        # A required column is named by the environment alone, where it may be a comma list.
-        backends = "" if self.column.required else self.column.name
+        if self._known is None:
+            self._known = self.column.report()
+            if self._plan.all_tests:  # Even conftest.py may use the device.
+                self._known = preflight(self.column, self._plan.cupy)
+            self.report.absorb(self._known)
+        if self._known.state != "ran":
+            self.finished = True
+            return
+        invocation = self._invocation
         command = [
-            *([sys.executable] if from_here else [sys.executable, "-P"]),
-            *("-m", "pytest", "-p", "no:unigpu"),
-            *("-p", "_unigpu_pytest.plugin", "-p", "unigpu.testing._child"),
+            *([sys.executable] if invocation.imports_from_folder else [sys.executable, "-P"]),
+            *("-m", "pytest", "-p", "unigpu.testing._child"),
             f"--matrix-journal={self._journal.path}",
-            f"--unigpu-backends={backends}",
-            "--unigpu-require=",
+            f"--matrix-plan={self._plan.to_json()}",
+            f"--matrix-known={json.dumps(asdict(self._known))}",
             *("--continue-on-collection-errors", "--capture=sys", "--color=no"),
             *("--verbosity=-1", "--tb=short", "--no-summary"),
-            *self._arguments,
+            *invocation.arguments,
         ]
+        variables = variables_for(self._known, invocation.environment)
         self._tried_by_earlier_processes = self._tried
         self._output_start, self._done = 0, None
         self._began = time.monotonic()
         with self._output.open("wb") as output:
             self._process = subprocess.Popen(
                 command,
-                env={**os.environ, "UNIGPU_BACKEND": self.column.name},
+                env={**invocation.environment, **variables},
+                cwd=invocation.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -106,8 +130,11 @@ class ColumnRun:
             )
 
     def _take(self, kind: str, value: Any) -> None:
-        if kind == "collected":
-            self.total = self._tried + value
+        if kind == "importing":
+            self._importing, self._output_start = value
+        elif kind == "collected":
+            # A test whose id is new in each process must not make the run endless.
+            self.total = self.total or value
         elif kind == "started":
             self.test, self._output_start = value
             self._tried += 1
@@ -133,9 +160,12 @@ class ColumnRun:
         self._kill()
         output = self._read_output(self._output.stat().st_size)
         made_progress = self._tried > self._tried_by_earlier_processes
-        if self.test is not None:
-            log = clip(f"The process {how} during this test.\n{output}")
-            self.report.absorb(self.column.report(results={self.test: Result("failed", 0, log)}))
+        if self._importing is not None:
+            self._fail(self._importing, f"The process {how} while it imported this file.\n{output}")
+            self._journal.write("fatal", self._importing)
+            self._importing = None
+        elif self.test is not None:
+            self._fail(self.test, f"The process {how} during this test.\n{output}")
             self.test = None
             self.finished = self._tried >= self.total
         elif self._done is not None and self._done[1] and made_progress:
@@ -145,10 +175,13 @@ class ColumnRun:
         elif self._done is None or self._done[0] != status:
             self._break(f"pytest {how}\n{output}")
         elif status in (_PYTEST_OK, _PYTEST_NO_TESTS) and not self.report.results:
-            self._break("no selected test takes the fixture unigpu_device")
+            self._break("no test was selected" if self._plan.all_tests else _NO_FIXTURE)
         elif status == _PYTEST_OK and self._tried < self.total:
             self._break(f"pytest stopped after {self._tried} of {self.total} tests\n{output}")
         elif status in (_PYTEST_OK, _PYTEST_NO_TESTS) or self._explains(status):
+            if self._tried < self.total:  # As `-x` asks, which may be in the project's settings.
+                warning = f"pytest stopped after {self._tried} of {self.total} tests"
+                self.report.absorb(self.column.report(warnings=[warning]))
             self.finished = True
         else:
             self._break(f"pytest {how}\n{output}")
@@ -157,6 +190,9 @@ class ColumnRun:
         """Whether the report shows a failure that accounts for pytest's exit status."""
         columns = [c for c in self._all_columns.values() if c is self.report or c.compile_only]
         return status == _PYTEST_FAILED and any(column.failed for column in columns)
+
+    def _fail(self, row: str, log: str) -> None:
+        self.report.absorb(self.column.report(results={row: Result("failed", 0, clip(log))}))
 
     def _break(self, reason: str) -> None:
         self.report.absorb(self.column.report(state="broken", reason=clip(reason.strip(), 4000)))

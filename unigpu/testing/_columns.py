@@ -5,15 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from unigpu.backend import registry
 from unigpu.backend.errors import UnavailableError
 from unigpu.backend.specs import Spec, Target, is_backend_name, parse_spec, parse_target
 from unigpu.testing._report import ColumnReport
-
-if TYPE_CHECKING:
-    import pytest
 
 
 @dataclass(frozen=True)
@@ -29,7 +26,9 @@ class Column:
         return ColumnReport(self.name, self.compile_only, **fields)
 
 
-def choose_columns(backends: str = "", require: str = "", compile_for: str = "") -> list[Column]:
+def choose_columns(
+    backends: str = "", require: str = "", compile_for: str = "", *, all_tests: bool = False
+) -> list[Column]:
     """The columns for the comma lists that these flags were given. Probes nothing.
 
     Raises `ValueError` for a name that cannot be right, so that a typing mistake is no skip.
@@ -45,6 +44,7 @@ def choose_columns(backends: str = "", require: str = "", compile_for: str = "")
     elif not chosen:
         gpus = [n for n in registry.backend_names() if n != "cpu" and is_backend_name(n)]
         chosen = _specs(",".join([*gpus, "cpu", "cpu+warp64"]))
+        chosen += _specs("cpu+check" if all_tests else "")
     for wanted in required:
         if not any(covers(wanted, spec) for spec in chosen):
             chosen.append(wanted)
@@ -55,18 +55,6 @@ def choose_columns(backends: str = "", require: str = "", compile_for: str = "")
     if len({column.name for column in columns}) < len(columns):
         raise ValueError("a compile-only column cannot have the name of a device's column")
     return columns
-
-
-def column_of(item: pytest.Item) -> Column | None:
-    """The column that a test runs in, if it takes the fixture."""
-    callspec = getattr(item, "callspec", None)
-    column = callspec.params.get("unigpu_device") if callspec else None
-    return column if isinstance(column, Column) else None
-
-
-def takes_device(item: pytest.Item) -> bool:
-    """True also where pytest cannot repeat the test for each column, as in a `TestCase`."""
-    return "unigpu_device" in getattr(item, "fixturenames", ())
 
 
 def absence(column: Column) -> str | None:

@@ -14,8 +14,8 @@ from unigpu._compiler.program import Program
 from unigpu._operators.cpp_types import NAMESPACE
 from unigpu.backend.errors import CompileError, UnsupportedError
 from unigpu.backend.registry import compiler_for
-from unigpu.testing._columns import Column, column_of
-from unigpu.testing._recorder import row_of
+from unigpu.testing._columns import Column
+from unigpu.testing._items import column_of, row_of
 from unigpu.testing._report import ColumnReport, Result, clip, combine
 
 
@@ -28,11 +28,9 @@ class CompileOnly:
         self._of_fixture: dict[str, list[Program]] = {}
         self._results: dict[tuple[Program, Column], Result] = {}
         self._set_up = False
-
-    def pytest_configure(self) -> None:
         build.observers.append(self._observe)
 
-    def pytest_unconfigure(self) -> None:
+    def close(self) -> None:
         build.observers.remove(self._observe)
 
     def _observe(self, program: Program, target: str) -> None:
@@ -57,11 +55,11 @@ class CompileOnly:
             self._set_up = report.passed
         # A test outside the matrix leaves what it compiled to the next one inside, since that
         # may use the same module from a cache.
-        elif report.when == "teardown" and self._set_up and (column := column_of(item)):
+        elif report.when == "teardown" and self._set_up and column_of(item):
             programs, self._unclaimed = self._unclaimed, []
             for name in getattr(item, "fixturenames", ()):
                 programs += self._of_fixture.get(name, ())
-            row = row_of(item.nodeid, column.name) or item.nodeid
+            row = row_of(item)
             _attach(report, [self._compile_all(programs, c, row) for c in self._columns])
         return report
 

@@ -1,7 +1,9 @@
-"""The file through which a column's child processes tell `unigpu matrix` what happened.
+"""The file through which a column's child processes tell their parent what happened.
 
 Each line is a JSON pair, `[kind, value]`, written at once so that it outlives a crash:
 
+- `importing`: the file that is being collected, or null after it, and the size of the output.
+- `fatal`: a file whose import ended an earlier process. The parent writes this one.
 - `collected`: how many tests this process is about to run.
 - `started`: a test's row, and the size that the process's output had then.
 - `part`: a part of a column's report.

@@ -1,49 +1,80 @@
-"""Runs the columns of `unigpu matrix`. This process itself never touches a driver."""
+"""Runs columns in child processes. This process itself never touches a driver."""
 
 from __future__ import annotations
 
+import contextlib
+import os
+import signal
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from unigpu.testing._column_run import ColumnRun
-from unigpu.testing._columns import Column
+import unigpu
+from unigpu.testing._column_run import ColumnRun, Invocation
+from unigpu.testing._plan import Plan
 from unigpu.testing._progress import Progress
-from unigpu.testing._report import Report
+from unigpu.testing._report import ColumnReport, Report
 
 _POLL_INTERVAL_S = 0.1
 
 
 def run_matrix(
-    columns: Sequence[Column],
+    plan: Plan,
     paths: Sequence[str],
     pytest_arguments: Sequence[str],
     *,
     jobs: int,
     timeout_s: float | None,
 ) -> tuple[Report, bool]:
-    """Runs the tests in `paths`, or else the conformance suite, `jobs` columns at a time.
+    """Runs the tests in `paths`, `jobs` columns at a time.
 
+    With no path it is the conformance suite or, if the plan is for all tests, pytest's choice.
     Returns the report, and whether Ctrl-C cut it short.
     """
-    report = {column.name: column.report() for column in columns}
-    targets = ",".join(column.name for column in columns if column.compile_only)
-    with tempfile.TemporaryDirectory(prefix="unigpu-matrix-") as temporary:
-        folder = Path(temporary)
-        arguments = [
-            *("--unigpu-compile-for=", f"--unigpu-compile-for={targets}"),
-            *pytest_arguments,
-            *(paths or _conformance_arguments(folder)),
-        ]
-        runs = [
-            ColumnRun(column, arguments, report, folder / str(number), timeout_s)
-            for number, column in enumerate(columns)
-            if not column.compile_only
-        ]
-        interrupted = _drive(runs, jobs)
+    report = {column.name: column.report() for column in plan.columns}
+    with tempfile.TemporaryDirectory(prefix="unigpu-matrix-") as folder:
+        if not paths and not plan.all_tests:
+            paths = _conformance_arguments(Path(folder))
+        # The current folder is importable only if that is where unigpu itself came from.
+        from_here = Path(unigpu.__file__).parents[1] == Path.cwd()
+        invocation = Invocation([*pytest_arguments, *paths], os.environ, Path.cwd(), from_here)
+        with column_runs(plan, invocation, report, timeout_s) as runs:
+            interrupted = _drive_with_progress(runs, jobs)
     return list(report.values()), interrupted
+
+
+@contextlib.contextmanager
+def column_runs(
+    plan: Plan, invocation: Invocation, report: dict[str, ColumnReport], timeout_s: float | None
+) -> Iterator[list[ColumnRun]]:
+    """A run for each device's column. No process of theirs outlives the block."""
+    with contextlib.ExitStack() as stack:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            # The children have process groups of their own, so they end only if we unwind.
+            may_handle = threading.current_thread() is threading.main_thread()
+            if may_handle and signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, signal.default_int_handler)
+                stack.callback(signal.signal, number, signal.SIG_DFL)
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="unigpu-columns-")))
+        runs = [
+            ColumnRun(column, plan, invocation, report, folder / str(number), timeout_s)
+            for number, column in enumerate(plan.devices)
+        ]
+        for run in runs:
+            stack.callback(run.interrupt)
+        yield runs
+
+
+def drive(runs: list[ColumnRun], jobs: int) -> Iterator[None]:
+    """Takes the runs to their end, and yields whenever they may have news."""
+    while unfinished := [run for run in runs if not run.finished]:
+        for run in unfinished[:jobs]:
+            run.poll()
+        yield
+        time.sleep(_POLL_INTERVAL_S)
 
 
 def _conformance_arguments(folder: Path) -> list[str]:
@@ -57,18 +88,13 @@ def _conformance_arguments(folder: Path) -> list[str]:
     ]
 
 
-def _drive(runs: list[ColumnRun], jobs: int) -> bool:
+def _drive_with_progress(runs: list[ColumnRun], jobs: int) -> bool:
     progress = Progress(runs, sys.stderr)
     try:
-        while unfinished := [run for run in runs if not run.finished]:
-            for run in unfinished[:jobs]:
-                run.poll()
+        for _ in drive(runs, jobs):
             progress.update()
-            time.sleep(_POLL_INTERVAL_S)
     except KeyboardInterrupt:
         return True
     finally:
-        for run in runs:
-            run.interrupt()
         progress.close()
     return False

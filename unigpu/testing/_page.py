@@ -6,7 +6,7 @@ import html
 from pathlib import Path
 from string import Template
 
-from unigpu.testing import _summary
+from unigpu.testing import _explanations, _summary
 from unigpu.testing._report import ColumnReport, Report
 
 
@@ -24,11 +24,18 @@ def to_html(report: Report) -> str:
         outcome=outcome,
         verdict=_escape(sentence),
         cards="\n".join(map(_card, labels, report)),
+        findings=_section(_explanations.FINDINGS_TITLE, _explanations.findings(report)),
+        warnings=_section("Warnings", _explanations.warnings(report, limit=None)),
+        advice=f"<p>{_escape(advice)}</p>" if (advice := _explanations.advice(report)) else "",
         headings="".join(map(_heading, labels, report)),
         bodies="\n".join(bodies),
         failures="\n".join(["<h2>Failures</h2>", *logs]) if logs else "",
         skips=_skips(report, labels),
     )
+
+
+def _section(title: str, text: str) -> str:
+    return f'<h2>{title}</h2><pre class="prose">{_escape(text)}</pre>' if text else ""
 
 
 def _card(label: str, column: ColumnReport) -> str:

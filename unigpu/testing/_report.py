@@ -23,22 +23,30 @@ MAX_LOG_CHARACTERS = 20_000
 OUTCOMES = ("failed", "passed", "compiled", "xfailed", "skipped")
 """From the one that matters most: where results are summed up, the first of them shows."""
 STATES = ("ran", "absent", "broken")
+STAND_IN = "stand-in"
 
 _T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
 class Result:
-    """One test in one column. `log` explains a failure or a skip."""
+    """One test in one column. `log` explains a failure or a skip, and may be cut short.
+
+    `findings` are the checker's explanations, which never are.
+    """
 
     outcome: str
     seconds: float = 0.0
     log: str = ""
+    findings: list[str] = field(default_factory=list)
 
 
 @dataclass
 class ColumnReport:
-    """One column. It is `broken`, for `reason`, if it could not start or did not finish."""
+    """One column. It is `broken`, for `reason`, if it could not start or did not finish.
+
+    `cupy` is the version of the real CuPy, or `STAND_IN`, if the run provided one.
+    """
 
     name: str
     compile_only: bool = False
@@ -49,6 +57,8 @@ class ColumnReport:
     host: str = field(default_factory=platform.node)
     started: str = field(default_factory=lambda: time.strftime("%FT%TZ", time.gmtime()))
     unigpu_version: str = unigpu.__version__
+    cupy: str = ""
+    warnings: list[str] = field(default_factory=list)
     results: dict[str, Result] = field(default_factory=dict)
 
     @property
@@ -61,6 +71,8 @@ class ColumnReport:
             self.state, self.reason = part.state, part.reason
         self.device = self.device or part.device
         self.target = self.target or part.target
+        self.cupy = self.cupy or part.cupy
+        self.warnings += [warning for warning in part.warnings if warning not in self.warnings]
         for test, result in part.results.items():
             self.results[test] = combine([self.results.get(test, result), result])
 
@@ -156,6 +168,8 @@ def read_column(data: object) -> ColumnReport:
         **{name: _field(data, name, str) for name in texts},
         compile_only=_field(data, "compile_only", bool),
         state=_choice(data, "state", STATES),
+        cupy=_field(data, "cupy", str, missing=""),
+        warnings=_texts(data, "warnings"),
         results={test: _read_result(r) for test, r in _field(data, "results", dict).items()},
     )
 
@@ -165,14 +179,22 @@ def _read_result(data: object) -> Result:
     seconds = data.get("seconds") if isinstance(data, dict) else None
     if not isinstance(seconds, int | float) or not 0 <= seconds < 1e12:
         raise ValueError("the field 'seconds' is missing or is not a duration")
-    return Result(outcome, float(seconds), _field(data, "log", str))
+    return Result(outcome, float(seconds), _field(data, "log", str), _texts(data, "findings"))
 
 
-def _field(data: object, name: str, kind: type[_T]) -> _T:
-    value = data.get(name) if isinstance(data, dict) else None
+def _field(data: object, name: str, kind: type[_T], missing: _T | None = None) -> _T:
+    """`missing` is the value of a field that the first release did not write."""
+    value = data.get(name, missing) if isinstance(data, dict) else None
     if not isinstance(value, kind):
         raise ValueError(f"the field {name!r} is missing or is not of type {kind.__name__}")
     return value
+
+
+def _texts(data: object, name: str) -> list[str]:
+    texts = _field(data, name, list, missing=[])
+    if not all(isinstance(text, str) for text in texts):
+        raise ValueError(f"the field {name!r} is not a list of strings")
+    return texts
 
 
 def _choice(data: object, name: str, choices: tuple[str, ...]) -> str:

@@ -1,4 +1,4 @@
-"""The pytest hooks round each test that takes `unigpu_device`."""
+"""The pytest hooks round each test that runs in a column."""
 
 from __future__ import annotations
 
@@ -11,51 +11,33 @@ import pytest
 from unigpu import _selection
 from unigpu._runtime.device import Device
 from unigpu.backend.errors import DeviceLostError, Error
-from unigpu.testing._columns import Column, absence, choose_columns, column_of, takes_device
-from unigpu.testing._compile_only import CompileOnly
-from unigpu.testing._recorder import ReportWriter
+from unigpu.testing._columns import Column, absence
+from unigpu.testing._findings import findings_in
+from unigpu.testing._items import COLUMN_OF_EVERY_TEST, column_of, row_of, takes_device
 from unigpu.testing._report import ColumnReport, read_column
 
 _MOST_PENDING_ERRORS = 100
 
 
-def start(config: pytest.Config) -> Runner:
-    """Reads the flags and registers the hooks that they call for."""
-    option = config.option
-    try:
-        columns = choose_columns(
-            option.unigpu_backends or "",
-            option.unigpu_require or "",
-            option.unigpu_compile_for or "",
-        )
-        runner = Runner([column for column in columns if not column.compile_only])
-        if (option.unigpu_json or option.unigpu_html) and not hasattr(config, "workerinput"):
-            writer = ReportWriter(columns, option.unigpu_json, option.unigpu_html)
-            config.pluginmanager.register(writer)
-            runner.sinks.append(writer.sink)
-    except (ValueError, OSError) as error:
-        raise pytest.UsageError(str(error)) from None
-    config.pluginmanager.register(runner)
-    if targets := [column for column in columns if column.compile_only]:
-        config.pluginmanager.register(CompileOnly(targets))
-    return runner
-
-
 class Runner:
     """Opens each column's device, skips what it cannot run, and waits for it after each test."""
 
-    def __init__(self, device_columns: list[Column]) -> None:
+    def __init__(
+        self, device_columns: list[Column], record: Callable[[ColumnReport], None]
+    ) -> None:
         self.device_columns = device_columns
         self.lost_in: dict[Column, str] = {}
         """For each column whose device is lost, the test in which that happened."""
-        self.sinks: list[Callable[[ColumnReport], None]] = []
-        """These are told of a broken column that no test's failure has shown."""
+        self._record = record
+        """It is told of a broken column that no test's failure has shown."""
         self._reported: dict[str, ColumnReport] = {}
         self._unnoticed: list[ColumnReport] = []
         self._devices: dict[Column, Device] = {}
         self._states: dict[Column, ColumnReport] = {}
         self._running: Column | None = None
         self._failed = False
+        self._unwaited: list[Exception] = []
+        """The errors of the work that the running test did not wait for."""
 
     def device(self, column: Column) -> Device:
         """Skips the test if the backend is absent, and fails it if the device will not open."""
@@ -80,9 +62,29 @@ class Runner:
             return column.report(state="broken", reason=f"{type(error).__name__}: {error}")
         return column.report(device=device.name, target=device.target)
 
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        """Work that was queued at import counts for the file, and not for the first test."""
+        report = yield
+        column = collector.config.stash.get(COLUMN_OF_EVERY_TEST, None)
+        errors: list[Exception] = []
+        # Opening a device here would come before a later conftest.py has configured it.
+        if column and _selection._state.devices and self._state(column).state == "ran":
+            errors = self._drain(column, collector.nodeid)
+        if errors and not report.failed:
+            report.outcome, report.result = "failed", []
+            report.longrepr = f"Work that was queued at import failed.\n{_describe(errors)}"
+        if not report.passed:
+            raised = getattr(getattr(report, "call", None), "excinfo", None)
+            report.__dict__["unigpu_row"] = row_of(collector)
+            report.__dict__["unigpu_findings"] = findings_in([raised and raised.value, *errors])
+        return report
+
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        self._running, self._failed = None, False
+        self._running, self._failed, self._unwaited = None, False, []
         with pytest.MonkeyPatch.context() as patch:
             if column := column_of(item):
                 # Through the environment, the test's threads and child processes follow as well.
@@ -108,30 +110,37 @@ class Runner:
         self._running = column
 
     @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_call(self) -> Generator[None, None, None]:
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         yield
         if self._running:
-            self._devices[self._running].synchronize()
+            self._unwaited += self._drain(self._running, item.nodeid)
+        if self._unwaited:
+            raise self._unwaited[0]
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
         try:
             yield
         finally:
-            errors = self._drain(self._running, item) if self._running else []
-        if errors and not self._failed:
-            raise errors[0]
+            if self._running:
+                self._unwaited += self._drain(self._running, item.nodeid)
+            if self._unwaited and self._failed:
+                # Often the cause of the failure, which would otherwise hide it.
+                item.add_report_section("teardown", "device errors", _describe(self._unwaited))
+        # Also an error of the call, since pytest drops that if a `TestCase` has skipped itself.
+        if self._unwaited and not self._failed:
+            raise self._unwaited[0]
 
-    def _drain(self, column: Column, item: pytest.Item) -> list[Exception]:
+    def _drain(self, column: Column, nodeid: str) -> list[Exception]:
         """Takes every error that the test left queued, so that none is blamed on the next."""
         errors: list[Exception] = []
-        while len(errors) < _MOST_PENDING_ERRORS:
+        while column not in self.lost_in and len(errors) < _MOST_PENDING_ERRORS:
             try:
                 self._devices[column].synchronize()
                 break
             except DeviceLostError as error:
-                self.lost_in[column] = item.nodeid
-                return [*errors, error]
+                self.lost_in[column] = nodeid
+                errors.append(error)
             except (Error, IndexError) as error:
                 errors.append(error)
         return errors
@@ -143,8 +152,13 @@ class Runner:
         report = yield
         self._failed |= call.excinfo is not None and not report.skipped
         self._failed |= hasattr(report, "wasxfail")
+        # Plain values in an attribute survive the trip from an xdist worker.
+        report.__dict__["unigpu_row"] = row_of(item)
+        raised = call.excinfo.value if call.excinfo else None
+        if findings := findings_in([raised, *self._unwaited]):
+            report.__dict__["unigpu_findings"] = findings
+        self._unwaited = [error for error in self._unwaited if error is not raised]
         if (column := column_of(item)) and report.when == "setup":
-            # Plain values in an attribute survive the trip from an xdist worker.
             report.__dict__["unigpu_column"] = asdict(self._state(column))
         elif not column and takes_device(item) and report.failed:
             report.__dict__["unigpu_fails_every_column"] = True
@@ -168,10 +182,13 @@ class Runner:
             self._unnoticed = [s for s in self._reported.values() if s.state == "broken"]
         for state in self._unnoticed:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
-            for sink in self.sinks:
-                sink(state)
+            self._record(state)
         return (yield)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for state in self._unnoticed:
             terminalreporter.write_line(f"FAILED column {state.name} - {state.reason}", red=True)
+
+
+def _describe(errors: list[Exception]) -> str:
+    return "\n".join(dict.fromkeys(f"{type(error).__name__}: {error}" for error in errors))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from unigpu.testing._report import OUTCOMES, ColumnReport, Report, Result
+from unigpu.testing._report import OUTCOMES, STAND_IN, ColumnReport, Report, Result
 
 _WORDS = {
     "failed": "FAIL",
@@ -27,6 +27,11 @@ def labels(report: Report) -> list[str]:
     return headings
 
 
+def labelled(report: Report) -> list[tuple[str, ColumnReport]]:
+    """Each column with its heading."""
+    return list(zip(labels(report), report, strict=True))
+
+
 def rows(report: Report) -> dict[str, dict[str, list[str]]]:
     """The tests' ids, by file and then by function: one function's cases share a row."""
     files: dict[str, dict[str, list[str]]] = {}
@@ -35,6 +40,11 @@ def rows(report: Report) -> dict[str, dict[str, list[str]]]:
         function = name.partition("[")[0] or "(whole file)"
         files.setdefault(file, {}).setdefault(function, []).append(test)
     return files
+
+
+def any_failed(report: Report, tests: list[str]) -> bool:
+    results = (column.results.get(test) for column in report for test in tests)
+    return any(result and result.outcome == "failed" for result in results)
 
 
 def cell(column: ColumnReport, tests: list[str]) -> tuple[str, str]:
@@ -70,17 +80,23 @@ def hardware(column: ColumnReport) -> str:
     """What a column ran on, if it did."""
     if column.compile_only:
         return "compile-only: nothing was run"
-    return f"{column.device}, {column.target}" if column.device else ""
+    device = f"{column.device}, {column.target}" if column.device else ""
+    return ", ".join(filter(None, [device, cupy(column)]))
+
+
+def cupy(column: ColumnReport) -> str:
+    """Which CuPy a column had, if the run provided one."""
+    return {"": "", STAND_IN: "unigpu's stand-in for CuPy"}.get(column.cupy, f"CuPy {column.cupy}")
 
 
 def verdict(report: Report) -> tuple[str, str]:
     """The outcome of the whole report, and a sentence that says it."""
-    failed = [label for label, column in zip(labels(report), report, strict=True) if column.failed]
+    failed = [label for label, column in labelled(report) if column.failed]
     if failed:
         return "failed", f"FAILED in {', '.join(failed)}"
     ran = [
         label
-        for label, column in zip(labels(report), report, strict=True)
+        for label, column in labelled(report)
         if any(result.outcome == "passed" for result in column.results.values())
     ]
     return ("passed", f"Passed on {', '.join(ran)}") if ran else ("skipped", "No test ran")

@@ -2,40 +2,71 @@
 
 from __future__ import annotations
 
-from unigpu.testing import _summary
-from unigpu.testing._report import Report, clip
+import re
+import textwrap
+
+from unigpu.testing import _explanations, _summary
+from unigpu.testing._report import Report, Result, clip
 
 _LOGS_SHOWN = 10
 _LOG_CHARACTERS_SHOWN = 4000
+_ERROR_CHARACTERS_SHOWN = 160
 _WIDEST_ALIGNED_NAME = 72
 _ANSI_COLOURS = {"failed": "1;31", "passed": "32", "compiled": "36", "xfailed": "33"}
 
 
-def to_text(report: Report, colour: bool = False) -> str:
-    """The failures' logs, the table, a line for each column and the verdict."""
-    parts = [_failures(report), _table(report, colour), _legend(report)]
-    parts.append(_paint(*_summary.verdict(report), colour))
+def to_text(report: Report, colour: bool = False, verbose: bool = False) -> str:
+    """The checker's findings, the failures' logs, the table, a line for each column, the verdict.
+
+    A file in which nothing failed has one row, unless `verbose`.
+    """
+    findings = _explanations.findings(report)
+    before = [
+        findings and f"==== {_explanations.FINDINGS_TITLE} ====\n{findings}",
+        _failures(report),
+    ]
+    after = [
+        _legend(report),
+        _explanations.skips(report),
+        _explanations.warnings(report),
+        _explanations.advice(report),
+    ]
+    parts = [
+        *map(_summary.printable, before),
+        _table(report, colour, verbose),
+        *map(_summary.printable, after),
+        _paint(*_summary.verdict(report), colour),
+    ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _failures(report: Report) -> str:
-    failures = [
-        (label, test, result.log)
-        for label, column in zip(_summary.labels(report), report, strict=True)
-        for test, result in column.results.items()
-        if result.outcome == "failed"
-    ]
-    blocks = [
-        f"---- {test} on {label} ----\n{clip(log, _LOG_CHARACTERS_SHOWN).rstrip()}"
-        for label, test, log in failures[:_LOGS_SHOWN]
-    ]
-    if rest := failures[_LOGS_SHOWN:]:
-        names = [f"  {test} on {label}" for label, test, _ in rest]
+    """A test that fails with the same error in several columns is shown once."""
+    failures: dict[tuple[str, str], tuple[list[str], Result]] = {}
+    for label, column in _summary.labelled(report):
+        for test, result in column.results.items():
+            if result.outcome == "failed":
+                failures.setdefault((test, _error(result.log)), ([], result))[0].append(label)
+    blocks: list[str] = []
+    names = []
+    for (test, error), (labels, result) in failures.items():
+        name = f"{test} on {', '.join(labels)}"
+        if len(blocks) < _LOGS_SHOWN:
+            blocks.append(f"---- {name} ----\n{clip(result.log, _LOG_CHARACTERS_SHOWN).rstrip()}")
+        else:
+            names.append(f"  {name}: {textwrap.shorten(error, _ERROR_CHARACTERS_SHOWN)}")
+    if names:
         blocks.append("\n".join(["Also failed (--html and --json keep every log):", *names]))
-    return _summary.printable("\n\n".join(blocks))
+    return "\n\n".join(blocks)
 
 
-def _table(report: Report, colour: bool) -> str:
+def _error(log: str) -> str:
+    """The first line of the last exception in pytest's traceback, or else of the log."""
+    exceptions = re.findall(r"^E +(.*)\n?(?:E(?: .*)?\n)*", log, re.MULTILINE)
+    return str(exceptions[-1]) if exceptions else log.partition("\n")[0]
+
+
+def _table(report: Report, colour: bool, verbose: bool) -> str:
     files = _summary.rows(report)
     if not files:
         return ""
@@ -44,6 +75,11 @@ def _table(report: Report, colour: bool) -> str:
         header.append(("", [("", "compile-only" if c.compile_only else "") for c in report]))
     body: list[tuple[str, list[tuple[str, str]]]] = []
     for file, functions in files.items():
+        every_test = [test for tests in functions.values() for test in tests]
+        if not verbose and not _summary.any_failed(report, every_test):
+            cells = [_summary.cell(column, every_test) for column in report]
+            body.append((_summary.printable(file), cells))
+            continue
         body.append((_summary.printable(file), []))
         body += [
             (_summary.printable(f"  {name}"), [_summary.cell(column, tests) for column in report])
@@ -75,7 +111,7 @@ def _legend(report: Report) -> str:
         if any(notes):
             text += f" ({', '.join(filter(None, notes))})"
         lines.append(label.ljust(width) + text.replace("\n", "\n" + " " * width))
-    return _summary.printable("\n".join(lines))
+    return "\n".join(lines)
 
 
 def _paint(outcome: str, text: str, colour: bool) -> str:
