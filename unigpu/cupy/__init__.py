@@ -6,7 +6,10 @@ __all__ = ["install"]
 
 
 def install() -> None:
-    """Makes `import cupy` and `import cupyx` give the stand-in. Opens no device."""
+    """Makes `import cupy` and `import cupyx` give the stand-in. Opens no device.
+
+    Raises `RuntimeError` if the real CuPy was already imported.
+    """
     from unigpu.cupy._importer import install_finder
 
     install_finder()

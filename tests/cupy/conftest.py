@@ -1,0 +1,44 @@
+"""Lets the tests in this folder import `cupy`, and hides it again from the rest of the suite.
+
+They get the stand-in. With `TEST_REAL_CUPY=1`, those in `faithful` get the installed CuPy.
+"""
+
+import os
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+import unigpu.cupy
+from unigpu.cupy import _importer
+
+IS_REAL = os.environ.get("TEST_REAL_CUPY") == "1"
+collect_ignore_glob = ["test_*.py"] if IS_REAL else []
+
+
+@contextmanager
+def stand_in():
+    if IS_REAL or _importer.is_installed():
+        yield
+        return
+    # Other tests of this process may have imported the real one.
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in sys.modules if name.split(".")[0] in _importer.PACKAGES]:
+            patch.delitem(sys.modules, name)
+        unigpu.cupy.install()
+        try:
+            yield
+        finally:
+            _importer.remove_finder()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    with stand_in():
+        return (yield)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cupy_is_importable():
+    with stand_in():
+        yield

@@ -1,0 +1,1 @@
+"""`cupy.cuda`: the device, its streams and its memory."""

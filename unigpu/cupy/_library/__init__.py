@@ -1,0 +1,1 @@
+"""CuPy's functions: those of NumPy and SciPy, wrapped, and what differs from them."""

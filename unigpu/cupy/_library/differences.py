@@ -1,0 +1,38 @@
+"""Where CuPy's functions differ from NumPy's and SciPy's, beyond their parameters."""
+
+from __future__ import annotations
+
+
+def _in(module: str, names: str) -> set[str]:
+    return {f"{module}.{name}" for name in names.split()}
+
+
+# Functions that call the array's method of the name on the right.
+METHODS = {
+    **{
+        name: name.removeprefix("cupy.")
+        for name in _in(
+            "cupy", "argmax argmin argsort clip dot ravel reshape squeeze swapaxes take"
+        )
+    },
+    "cupy.around": "round",
+}
+
+# Their results are the host's, and not arrays on the device.
+HOST_RESULTS = {
+    *_in("cupy", "array2string array_repr array_str base_repr binary_repr"),
+    *_in("cupy", "can_cast common_type result_type min_scalar_type shape ndim size isscalar"),
+    *_in("cupy", "iscomplexobj isrealobj isfortran may_share_memory shares_memory"),
+}
+
+# They give a 0-d array where NumPy gives one of Python's numbers.
+ARRAY_RESULTS = _in("cupy", "allclose array_equal array_equiv count_nonzero")
+
+# The names that start so choose their results' layout. All others give C's order.
+KEEP_LAYOUT = ("cupy.asfortranarray", "cupy.require", "cupy.astype", "cupy.load")
+
+# CuPy's name for a parameter, and NumPy's or SciPy's.
+RENAMED = {"interpolation": "method"}
+
+# Parameters that change no result, and that the host's function lacks.
+ONLY_FOR_SPEED = {"blocking", "overwrite_x", "check_finite", "block_params", "float64_distances"}

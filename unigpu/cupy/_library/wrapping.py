@@ -1,0 +1,149 @@
+"""Turns a function of NumPy or SciPy into CuPy's, by the parameters that CuPy gives it."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from inspect import Parameter
+from typing import Any
+
+import numpy as np
+
+from unigpu.cupy._arrays.array import ndarray
+from unigpu.cupy._arrays.calls import require_on_device
+from unigpu.cupy._arrays.ufuncs import ufunc
+from unigpu.cupy._library import differences
+from unigpu.cupy._library.objects import LibraryCall, boxed_class
+from unigpu.cupy._missing import lacking
+
+_VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+
+
+def wrap(module: str, name: str, parameters: str, host: Any) -> Any:
+    if isinstance(host, np.ufunc):
+        return ufunc(host, module, name)
+    if not parameters or (isinstance(host, type) and issubclass(host, BaseException)):
+        return host
+    if isinstance(host, type):
+        return boxed_class(host)
+    function = _Function(f"{module}.{name}", parameters, host)
+
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        return function(args, kwargs)
+
+    wrapped.__module__, wrapped.__name__, wrapped.__qualname__ = module, name, name
+    wrapped.__doc__ = host.__doc__
+    vars(wrapped)["__signature__"] = function.signature
+    return wrapped
+
+
+def parse(parameters: str) -> inspect.Signature:
+    """The signature that a line of the catalog spells."""
+    text = "(*args, **kwargs)" if parameters == "(...)" else parameters
+    tree: Any = ast.parse(f"def f{text}: pass").body[0]
+    spec = tree.args
+    blanks = [None] * (len(spec.posonlyargs) + len(spec.args) - len(spec.defaults))
+    kinds = [Parameter.POSITIONAL_ONLY] * len(spec.posonlyargs)
+    kinds += [Parameter.POSITIONAL_OR_KEYWORD] * len(spec.args)
+    rows = [
+        *zip(spec.posonlyargs + spec.args, kinds, blanks + spec.defaults, strict=True),
+        (spec.vararg, Parameter.VAR_POSITIONAL, None),
+        *(
+            (arg, Parameter.KEYWORD_ONLY, default)
+            for arg, default in zip(spec.kwonlyargs, spec.kw_defaults, strict=True)
+        ),
+        (spec.kwarg, Parameter.VAR_KEYWORD, None),
+    ]
+    return inspect.Signature(
+        [
+            Parameter(
+                arg.arg,
+                kind,
+                default=Parameter.empty if default is None else ast.literal_eval(default),
+                annotation=arg.annotation.id if arg.annotation else Parameter.empty,
+            )
+            for arg, kind, default in rows
+            if arg is not None
+        ]
+    )
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return value is default or (type(value) is type(default) is not tuple and value == default)
+
+
+class _Function:
+    def __init__(self, name: str, parameters: str, host: Callable[..., Any]) -> None:
+        self.name, self.host, self.signature = name, host, parse(parameters)
+        self.short_name = name.rpartition(".")[2]
+        ours = self.signature.parameters
+        self.is_variadic = any(p.kind is Parameter.VAR_POSITIONAL for p in ours.values())
+        self.keeps_layout = "order" in ours or name.startswith(differences.KEEP_LAYOUT)
+        self.is_method = name == f"cupy.{self.short_name}" and name in differences.METHODS
+        self.theirs: dict[str, Parameter] | None = None
+        with suppress(ValueError, TypeError):  # Some functions in C have no signature.
+            self.theirs = dict(inspect.signature(host).parameters)
+        self.defaults = {
+            each.name: each.default
+            for each in ours.values()
+            if each.default not in (None, ..., Parameter.empty)
+            and each.name in (self.theirs or ())
+            and not _is_default(each.default, (self.theirs or {})[each.name].default)
+        }
+
+    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            given = self.signature.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise TypeError(f"{self.name}{self.signature}: {error}") from None
+        stays_on_host = self.name in differences.HOST_RESULTS
+        for name, value in given.items():
+            rule = self.signature.parameters[name].annotation
+            if rule == "either" and isinstance(value, np.ndarray | np.generic):
+                stays_on_host = True
+            elif rule in ("device", "either"):
+                require_on_device(value, f"{name!r} of {self.name}")
+        if self.is_method and isinstance(first := next(iter(given.values())), ndarray):
+            return self._by_method(first, given)
+        if not self.is_variadic:
+            args, kwargs = self._for_host(given)
+        call = LibraryCall()
+        call.keeps_layout = self.keeps_layout
+        result = call.on_host(self.host, args, kwargs)
+        if stays_on_host:
+            return call.detached(result)
+        if self.name in differences.ARRAY_RESULTS:
+            result = np.asarray(result)
+        return call.to_device(result)
+
+    def _by_method(self, array: ndarray, given: dict[str, Any]) -> Any:
+        ours = self.signature.parameters
+        rest = list(given.items())[1:]
+        leading = [value for name, value in rest if ours[name].default is Parameter.empty]
+        options = {name: value for name, value in rest if ours[name].default is not Parameter.empty}
+        return getattr(array, differences.METHODS[self.name])(*leading, **options)
+
+    def _for_host(self, given: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Required arguments go by position, since their names often differ, and others by name."""
+        args, kwargs = [], dict(self.defaults)
+        for name, value in given.items():
+            ours = self.signature.parameters[name]
+            if ours.kind is Parameter.VAR_KEYWORD:
+                kwargs |= value
+            elif ours.default is Parameter.empty and ours.kind is not Parameter.KEYWORD_ONLY:
+                args.append(value)
+            elif not _is_default(value, ours.default):
+                kwargs |= self._keyword(name, value)
+        return tuple(args), kwargs
+
+    def _keyword(self, name: str, value: Any) -> dict[str, Any]:
+        theirs = self.theirs
+        if theirs is None or name in theirs or any(p.kind in _VARIADIC for p in theirs.values()):
+            return {name: value}
+        if differences.RENAMED.get(name) in theirs:
+            return {differences.RENAMED[name]: value}
+        if name in differences.ONLY_FOR_SPEED:
+            return {}
+        raise lacking(f"the argument {name!r} of {self.name}")
