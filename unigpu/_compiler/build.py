@@ -81,7 +81,7 @@ def warn_about(binary: Binary, name: str) -> None:
             "that, or use 64-bit masks."
         )
     level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals["__name__"].startswith("unigpu._"):
+    while frame.f_back and frame.f_globals["__name__"].startswith(("unigpu._", "unigpu.cupy.")):
         level, frame = level + 1, frame.f_back
     for message in messages:
         warnings.warn(message, PortabilityWarning, stacklevel=level)
