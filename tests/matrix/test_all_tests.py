@@ -147,6 +147,22 @@ def test_a_file_that_cannot_be_imported_or_a_crash_spares_the_rest(project):
     }
 
 
+@pytest.mark.parametrize(
+    ("opens", "status"), [("", 0), ("unigpu.device()", 1)], ids=["set", "used"]
+)
+def test_a_project_that_chooses_a_backend_does_not_pass_for_another(project, opens, status):
+    project.write(
+        "conftest.py", f"import os, unigpu\nos.environ['UNIGPU_BACKEND'] = 'cpu'\n{opens}"
+    )
+    project.write(
+        "test_user.py",
+        "import unigpu\nDEVICE = unigpu.device()\ndef test(): assert DEVICE.target == 'cpu+warp64'",
+    )
+    result = project.unigpu("matrix", "--all-tests", "--backends=cpu+warp64")
+    assert result.returncode == status, result.stdout
+    assert ("set UNIGPU_BACKEND to 'cpu'" in result.stdout) == bool(status)
+
+
 def test_pytest_shows_the_results_of_several_columns_as_its_own(project):
     project.write(
         "test_user.py",

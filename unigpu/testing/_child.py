@@ -94,18 +94,17 @@ class _Child:
         self._journal.write("importing", [None, self._output_size()])
         return report
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, Any]:
-        result = yield
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """Here, since the project's plugins are now done with choosing and ordering the tests."""
         left = []
-        for item in items:
+        for item in session.items:
             if self._tried[row_of(item)]:
                 self._tried[row_of(item)] -= 1
             elif column_of(item) or takes_device(item):
                 left.append(item)
-        items[:] = left
-        self._journal.write("collected", len(items))
-        return result
+        session.items[:] = left
+        self._journal.write("collected", len(left))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:

@@ -52,7 +52,9 @@ class Recorder:
         nodeid = report.nodeid
         worker_crashed = report.when not in ("setup", "call", "teardown")
         if hasattr(report, "unigpu_column"):
-            self._unfinished[nodeid] = (read_column(report.unigpu_column), report.unigpu_row, [])
+            # The first may be a subtest's, since pytest-rerunfailures holds the others back.
+            state = read_column(report.unigpu_column)
+            self._unfinished.setdefault(nodeid, (state, report.unigpu_row, []))
         elif hasattr(report, "unigpu_fails_every_column"):
             self._add_everywhere(report.unigpu_row, _result([report]))
         elif worker_crashed and nodeid not in self._unfinished:

@@ -16,6 +16,7 @@ from unigpu.testing._items import with_column
 from unigpu.testing._matrix import column_runs, drive
 from unigpu.testing._plan import Plan
 from unigpu.testing._report import ColumnReport, Result
+from unigpu.testing._summary import last_error
 
 
 class Relay:
@@ -81,9 +82,12 @@ class Relay:
     def _show(self, session: pytest.Session, nodeid: str, result: Result) -> None:
         file, _, name = nodeid.partition("::")
         location = (file, None, name.replace("::", ".") or file)
+        # pytest's short summary shows the first line.
+        error = last_error(result.log)
+        failure = result.log if result.log.startswith(error) else f"{error}\n\n{result.log}"
         passed: dict[str, Any] = {"outcome": "passed", "longrepr": None}
         others: dict[str, dict[str, Any]] = {
-            "failed": {"outcome": "failed", "longrepr": result.log},
+            "failed": {"outcome": "failed", "longrepr": failure},
             "skipped": {"outcome": "skipped", "longrepr": (file, None, result.log)},
             "xfailed": {"outcome": "skipped", "longrepr": result.log, "wasxfail": result.log},
         }

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Generator
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NoReturn
 
 import pytest
 
@@ -17,6 +18,7 @@ from unigpu.testing._items import COLUMN_OF_EVERY_TEST, column_of, row_of, takes
 from unigpu.testing._report import ColumnReport, read_column
 
 _MOST_PENDING_ERRORS = 100
+_UNWAITED = "The test queued this work, and did not wait for it."
 
 
 class Runner:
@@ -49,7 +51,9 @@ class Runner:
         return self._devices[column]
 
     def _state(self, column: Column) -> ColumnReport:
-        if column not in self._states:
+        was_forked = column in self._devices and self._devices[column]._context.inherited
+        if column not in self._states or was_forked:  # pytest-forked does that.
+            self._devices.pop(column, None)
             self._states[column] = self._open(column)
         return self._states[column]
 
@@ -70,6 +74,8 @@ class Runner:
         report = yield
         column = collector.config.stash.get(COLUMN_OF_EVERY_TEST, None)
         errors: list[Exception] = []
+        if column and os.environ.get("UNIGPU_BACKEND") != column.name:
+            self._take_back(column)
         # Opening a device here would come before a later conftest.py has configured it.
         if column and _selection._state.devices and self._state(column).state == "ran":
             errors = self._drain(column, collector.nodeid)
@@ -81,6 +87,18 @@ class Runner:
             report.__dict__["unigpu_row"] = row_of(collector)
             report.__dict__["unigpu_findings"] = findings_in([raised and raised.value, *errors])
         return report
+
+    def _take_back(self, column: Column) -> None:
+        """The project has chosen a backend. What it made there would pass for this column's."""
+        chosen = os.environ.get("UNIGPU_BACKEND")
+        os.environ["UNIGPU_BACKEND"] = column.name
+        opened = list(_selection._state.devices.values())
+        if opened and self._state(column).state == "ran" and opened != [self._devices[column]]:
+            reason = (
+                f"the project set UNIGPU_BACKEND to {chosen!r} at import, and opened that device. "
+                "Let it use os.environ.setdefault."
+            )
+            self._states[column] = column.report(state="broken", reason=reason)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -115,7 +133,7 @@ class Runner:
         if self._running:
             self._unwaited += self._drain(self._running, item.nodeid)
         if self._unwaited:
-            raise self._unwaited[0]
+            _raise_unwaited(self._unwaited[0])
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -129,7 +147,7 @@ class Runner:
                 item.add_report_section("teardown", "device errors", _describe(self._unwaited))
         # Also an error of the call, since pytest drops that if a `TestCase` has skipped itself.
         if self._unwaited and not self._failed:
-            raise self._unwaited[0]
+            _raise_unwaited(self._unwaited[0])
 
     def _drain(self, column: Column, nodeid: str) -> list[Exception]:
         """Takes every error that the test left queued, so that none is blamed on the next."""
@@ -158,9 +176,9 @@ class Runner:
         if findings := findings_in([raised, *self._unwaited]):
             report.__dict__["unigpu_findings"] = findings
         self._unwaited = [error for error in self._unwaited if error is not raised]
-        if (column := column_of(item)) and report.when == "setup":
+        if column := column_of(item):
             report.__dict__["unigpu_column"] = asdict(self._state(column))
-        elif not column and takes_device(item) and report.failed:
+        elif takes_device(item) and report.failed:
             report.__dict__["unigpu_fails_every_column"] = True
         return report
 
@@ -188,6 +206,12 @@ class Runner:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         for state in self._unnoticed:
             terminalreporter.write_line(f"FAILED column {state.name} - {state.reason}", red=True)
+
+
+def _raise_unwaited(error: Exception) -> NoReturn:
+    if _UNWAITED not in getattr(error, "__notes__", ()):
+        error.add_note(_UNWAITED)
+    raise error.with_traceback(None)  # It would show only our own wait.
 
 
 def _describe(errors: list[Exception]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -100,6 +101,12 @@ def verdict(report: Report) -> tuple[str, str]:
         if any(result.outcome == "passed" for result in column.results.values())
     ]
     return ("passed", f"Passed on {', '.join(ran)}") if ran else ("skipped", "No test ran")
+
+
+def last_error(log: str) -> str:
+    """The first line of the last exception in pytest's traceback, or else of the log."""
+    exceptions = re.findall(r"^E +(.*)\n?(?:E(?: .*)?\n)*", log, re.MULTILINE)
+    return str(exceptions[-1]) if exceptions else log.partition("\n")[0]
 
 
 def printable(text: str) -> str:

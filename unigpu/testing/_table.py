@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import textwrap
 
 from unigpu.testing import _explanations, _summary
@@ -46,7 +45,9 @@ def _failures(report: Report) -> str:
     for label, column in _summary.labelled(report):
         for test, result in column.results.items():
             if result.outcome == "failed":
-                failures.setdefault((test, _error(result.log)), ([], result))[0].append(label)
+                failures.setdefault((test, _summary.last_error(result.log)), ([], result))[
+                    0
+                ].append(label)
     blocks: list[str] = []
     names = []
     for (test, error), (labels, result) in failures.items():
@@ -58,12 +59,6 @@ def _failures(report: Report) -> str:
     if names:
         blocks.append("\n".join(["Also failed (--html and --json keep every log):", *names]))
     return "\n\n".join(blocks)
-
-
-def _error(log: str) -> str:
-    """The first line of the last exception in pytest's traceback, or else of the log."""
-    exceptions = re.findall(r"^E +(.*)\n?(?:E(?: .*)?\n)*", log, re.MULTILINE)
-    return str(exceptions[-1]) if exceptions else log.partition("\n")[0]
 
 
 def _table(report: Report, colour: bool, verbose: bool) -> str:
