@@ -35,7 +35,7 @@ class StandIn(ModuleType):
         return vars(self).setdefault(name, value)
 
     def _exports(self, name: str) -> bool:
-        if not name.isidentifier():
+        if not name.isidentifier() or name.startswith("_"):
             return False
         try:
             vars(self).get(name) or _find(self.__name__, name)
@@ -64,6 +64,13 @@ def _find(module: str, name: str) -> Any:
 
     try:
         return places.find(module, name, entry or "")
+    except ModuleNotFoundError as error:
+        if error.name == "scipy":
+            advice = f"the stand-in's {module}.{name} needs SciPy: pip install 'unigpu[cupy]'"
+            raise ModuleNotFoundError(advice, name="scipy") from error
+        if not (error.name or "").startswith("scipy."):
+            raise
+        return placeholder(module, name)
     except places.AbsentError:
         if entry == "":  # A constant: nothing could stand for it and refuse every use.
             raise lacking(f"{module}.{name}") from None

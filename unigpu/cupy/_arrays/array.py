@@ -74,15 +74,17 @@ def _operator(host: np.ufunc, form: str = "") -> Method:
                 return NotImplemented
             if host in _COMPARISONS and isinstance(other, np.ndarray) and other.ndim == 0:
                 other = other.item()
-            elif host in _COMPARISONS[:2] and (
-                other is None or type(other).__eq__ is object.__eq__
-            ):
+            elif host in _COMPARISONS[:2] and (other is None or _has_no_equality(other)):
                 return run(np.full, self.shape, host is np.not_equal)
             elif handler is not ... and not isinstance(other, np.ndarray) and not form:
                 return host(self, other)  # Lets the other's `__array_ufunc__` answer.
         return function(other, self) if form == "reflected" else function(self, other)
 
     return method
+
+
+def _has_no_equality(value: Any) -> bool:
+    return bool(value.__class__.__eq__ is object.__eq__)
 
 
 def _operators(host: np.ufunc) -> tuple[Method, Method, Method]:
@@ -254,7 +256,7 @@ class ndarray(Stored):
         return cast(Self, self._view(self._host.squeeze(axis).view()))
 
     def view(self, dtype: Any = None, type: Any = None) -> Any:
-        if isinstance(dtype, ndarray.__class__) and issubclass(dtype, ndarray):
+        if ndarray in getattr(dtype, "__mro__", ()):
             if type is not None:
                 raise ValueError("Cannot specify output type twice.")
             dtype, type = None, dtype

@@ -49,13 +49,14 @@ class ufunc:
                 options.pop("out", None)
             require_on_device(options.get("out"), f"the output of {self.__name__}")
         like = None
-        for arg in args:
+        for position, arg in enumerate(args):
             if isinstance(arg, Stored):
                 if like is None and type(arg) is not Stored._public:
                     like = arg
-            elif not isinstance(arg, _SCALARS) and shared_from(arg) is None:
-                if arg is not None or any(each is None for each in args[: self.nin]):
-                    raise unsupported(arg, f"an operand of {self.__name__}")
+            elif not (isinstance(arg, _SCALARS) or shared_from(arg) is not None) and (
+                arg is not None or position < self.nin
+            ):
+                raise unsupported(arg, f"an operand of {self.__name__}")
         return Call(like)(self._host, args, {"order": "C", **options})
 
     def outer(self, A: Any, B: Any, **options: Any) -> Any:

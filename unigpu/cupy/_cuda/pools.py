@@ -170,12 +170,12 @@ class PythonFunctionAllocator:
         return MemoryPointer(memory, 0)
 
 
-_default_pool = MemoryPool()
-_allocator: Allocator = _default_pool.malloc
+_default_memory_pool = MemoryPool()
+_allocator: Allocator = _default_memory_pool.malloc
 
 
 def get_default_memory_pool() -> MemoryPool:
-    return _default_pool
+    return _default_memory_pool
 
 
 def get_allocator() -> Allocator:

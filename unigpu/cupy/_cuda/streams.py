@@ -15,6 +15,7 @@ from unigpu.cupy._missing import lacking
 
 _LEGACY, _PER_THREAD = 1, 2
 _by_handle: weakref.WeakValueDictionary[int, Stream] = weakref.WeakValueDictionary()
+_events: weakref.WeakValueDictionary[int, Event] = weakref.WeakValueDictionary()
 
 
 class _Entered(threading.local):
@@ -135,6 +136,7 @@ class Event:
             raise ValueError("Timing must be disabled for interprocess events")
         self.ptr, self._timing = id(self), not disable_timing
         self._recorded: unigpu.Event | None = None
+        _events[self.ptr] = self
 
     @property
     def done(self) -> bool:
@@ -146,6 +148,12 @@ class Event:
     def synchronize(self) -> None:
         if self._recorded is not None:
             self._recorded.synchronize()
+
+
+def event_at(handle: int) -> Event:
+    if (event := _events.get(handle)) is None:
+        raise CUDARuntimeError(INVALID_HANDLE, f"the stand-in has no event {handle:#x}")
+    return event
 
 
 def get_current_stream(device_id: int = -1) -> Stream:

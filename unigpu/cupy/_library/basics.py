@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import sys
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
 from unigpu.cupy._arrays.array import from_host, ndarray
-from unigpu.cupy._arrays.calls import Call
+from unigpu.cupy._arrays.calls import Call, require_on_device, run
 from unigpu.cupy._arrays.exchange import shared_from
 from unigpu.cupy._arrays.storage import allocate_like, as_order
 from unigpu.cupy._library.objects import Box
@@ -84,3 +85,30 @@ def empty_like(
 
 def get_array_module(*args: object) -> Any:
     return sys.modules["cupy"] if any(isinstance(arg, ndarray | Box) for arg in args) else np
+
+
+def copyto(dst: ndarray, src: Any, casting: str = "same_kind", where: Any = None) -> None:
+    if isinstance(src, np.ndarray) and src.size != 1:
+        raise ValueError("non-scalar numpy.ndarray cannot be used for copyto")
+    for operand in (dst, None if isinstance(src, np.ndarray) else src, where):
+        require_on_device(operand, "copyto")
+    run(np.copyto, dst, src, casting, True if where is None else where)
+
+
+def load(file: Any, mmap_mode: Any = None, allow_pickle: bool | None = None) -> Any:
+    found = np.load(file, mmap_mode, bool(allow_pickle))
+    return array(found) if isinstance(found, np.ndarray) else _Archive(found)
+
+
+class _Archive(AbstractContextManager["_Archive"]):
+    def __init__(self, npz_file: Any) -> None:
+        self.npz_file, self.close = npz_file, npz_file.close
+
+    def __getitem__(self, key: str) -> ndarray:
+        return array(self.npz_file[key])
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+NDArray = ndarray

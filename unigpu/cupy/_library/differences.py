@@ -29,10 +29,16 @@ HOST_RESULTS = {
 ARRAY_RESULTS = _in("cupy", "allclose array_equal array_equiv count_nonzero")
 
 # The names that start so choose their results' layout. All others give C's order.
-KEEP_LAYOUT = ("cupy.asfortranarray", "cupy.require", "cupy.astype", "cupy.load")
+KEEP_LAYOUT = ("cupy.linalg.eigh", "cupy.asfortranarray", "cupy.require", "cupy.astype")
 
 # CuPy's name for a parameter, and NumPy's or SciPy's.
-RENAMED = {"interpolation": "method"}
+RENAMED = {"interpolation": "method", "tol": "rtol"}
 
 # Parameters that change no result, and that the host's function lacks.
-ONLY_FOR_SPEED = {"blocking", "overwrite_x", "check_finite", "block_params", "float64_distances"}
+WITHOUT_EFFECT = {
+    *("adaptive_index_dtype", "bias", "block_params", "blocking", "check_finite", "ddof"),
+    *("float64_coords", "overwrite_x", "plan"),
+}
+
+# SciPy's functions of these names do something else: CuPy's take a kernel, not a Python function.
+LACKING = _in("cupyx.scipy.ndimage", "generic_filter generic_filter1d")

@@ -6,19 +6,38 @@ from typing import Any
 
 import numpy as np
 
-from unigpu.cupy._arrays.storage import Host
+from unigpu._runtime.native.core import address_of
+from unigpu.cupy._arrays.storage import Host, extent
 
 
 def where(condition: Host, x: Any = None, y: Any = None) -> Any:
     return np.where(condition, *(each for each in (x, y) if each is not None))
 
 
-def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Host:
-    ends = [np.asarray(each).item() for each in ((0, start) if stop is None else (start, stop))]
-    return np.arange(*ends, 1 if step is None else np.asarray(step).item(), dtype=dtype)
+def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Any:
+    numbers = (0, start, step) if stop is None else (start, stop, step)
+    first, last, stride = (1 if each is None else np.asarray(each).item() for each in numbers)
+    return np.arange(first, last, stride, dtype=dtype)
 
 
 def sort(a: Host, axis: int | None = -1, kind: str | None = None) -> Host:
     if kind not in (None, "stable"):
         raise ValueError("kind can only be None or 'stable'")
     return np.sort(a, axis)
+
+
+def msort(a: Host) -> Host:
+    return np.sort(a, axis=0)
+
+
+def in1d(ar1: Host, ar2: Host, assume_unique: bool = False, invert: bool = False) -> Host:
+    return np.isin(ar1, ar2, assume_unique, invert).ravel()
+
+
+def asfarray(a: Any, dtype: Any = np.float64) -> Host:
+    return np.asarray(a, dtype if np.issubdtype(dtype, np.inexact) else np.float64)
+
+
+def byte_bounds(a: Host) -> tuple[int, int]:
+    low, high = extent(a.shape, a.strides, a.itemsize)
+    return address_of(a) + low, address_of(a) + high

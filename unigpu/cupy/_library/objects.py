@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from types import GeneratorType
 from typing import Any, ClassVar
 
 import numpy as np
 
 from unigpu._runtime.native.core import address_of
 from unigpu.cupy._arrays.array import ndarray
-from unigpu.cupy._arrays.calls import Call
+from unigpu.cupy._arrays.calls import Call, require_on_device
 from unigpu.cupy._arrays.storage import extent, on_host
 from unigpu.cupy._cuda.memory import BaseMemory
 
@@ -36,25 +37,20 @@ class LibraryCall(Call):
 
     def other_to_device(self, value: Any) -> Any:
         if isinstance(value, np.poly1d) or type(value).__module__.startswith("scipy."):
-            return boxed_class(type(value))._holding(value)
-        if isinstance(value, type(each for each in ())):
+            return box(value)
+        if isinstance(value, GeneratorType):
             return (LibraryCall().to_device(each) for each in value)
         return value
 
-    def detached(self, value: Any) -> Any:
-        """A result for the host, which must not lie in the device's memory."""
-        is_ours = isinstance(value, np.ndarray) and value.size and value.base is None
-        return value.copy("K") if is_ours and self._is_managed(value) else value
-
     def attribute(self, value: Any) -> Any:
         """A part of an object. An array is shared, so that a change to it reaches the object."""
-        if type(value) is np.ndarray and value.size and self._is_managed(value):
+        if type(value) is np.ndarray and value.size and self.is_managed(value):
             low, high = extent(value.shape, value.strides, value.itemsize)
             memory = BaseMemory._over(address_of(value) + low, high - low, value, self.device)
             return ndarray._of(value.view(), memory)
         return value.item() if isinstance(value, np.generic) else self.to_device(value)
 
-    def _is_managed(self, host: np.ndarray[Any, Any]) -> bool:
+    def is_managed(self, host: np.ndarray[Any, Any]) -> bool:
         return self.device.pointer_kind(address_of(host)) == "managed"
 
 
@@ -70,15 +66,33 @@ def callback(function: Callable[..., Any]) -> Callable[..., Any]:
     return for_host
 
 
-class Box:
+class _BoxType(type):
+    def __getattr__(cls, name: str) -> Any:
+        """The host's class methods."""
+        found = None if name.startswith("_") else getattr(cls._host_class, name, None)
+        if not callable(found):
+            raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
+        return lambda *args, **kwargs: LibraryCall()(found, args, kwargs)
+
+
+class Box(metaclass=_BoxType):
     """Holds the host's object, whose arrays lie in managed memory."""
 
     __array_priority__ = 101
-    _host_class: ClassVar[type]
+    _host_class: ClassVar[type] = object
     _inside: Any
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        vars(self)["_inside"] = LibraryCall().on_host(self._host_class, args, kwargs)
+        vars(self)["_inside"] = LibraryCall().on_host(self._make, args, kwargs)
+
+    def _make(self, *args: Any, **kwargs: Any) -> Any:
+        host = self._host_class
+        if "_host_class" not in vars(type(self)):  # The program's subclass, as of LinearOperator.
+            names = [name for name in dir(self) if name[0] == "_" and not name.endswith("__")]
+            hooks = {x: staticmethod(callback(getattr(self, x))) for x in names if hasattr(host, x)}
+            host = type(host.__name__, (host,), hooks)
+        # SciPy would share the arrays of a matrix that it is given, and those are the host's.
+        return host(*(each.copy() if _is_sparse(each) else each for each in args), **kwargs)
 
     @classmethod
     def _holding(cls, inside: object) -> Box:
@@ -86,13 +100,23 @@ class Box:
         vars(self)["_inside"] = inside
         return self
 
+    def __reduce__(self) -> Any:
+        return box, (self._inside,)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        call = LibraryCall()
+        inside, call = self._inside, LibraryCall()
+        if name == "get" and _is_sparse(inside):
+            return lambda stream=None: LibraryCall().to_host(self).copy()
         value = call.on_host(getattr, [self, name], {})
         if callable(value) and hasattr(value, "__self__"):
             return functools.partial(_call_method, self, name)
+        is_own = isinstance(value, np.ndarray) and value is getattr(inside, "__dict__", {}).get(
+            name
+        )
+        if is_own and value.size and not call.is_managed(value):
+            value = vars(inside)[name] = call.on_host(np.array, [value], {})
         return call.attribute(value)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -102,10 +126,20 @@ class Box:
             object.__setattr__(self, name, value)
 
 
-def _call_method(box: Box, name: str, /, *args: Any, **kwargs: Any) -> Any:
+def _is_sparse(value: object) -> bool:
+    return hasattr(type(value), "tocsr")
+
+
+def _call_method(self: Box, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    if name.strip("_").lstrip("ri") in _ARITHMETIC or name in ("dot", "multiply"):
+        require_on_device(args[0] if args else None, f"{type(self).__name__}.{name}")
     call = LibraryCall()
-    result = call.on_host(getattr(box._inside, name), args, kwargs)
-    return box if result is box._inside else call.to_device(result)
+    result = call.on_host(getattr(self._inside, name), args, kwargs)
+    return self if result is self._inside else call.to_device(result)
+
+
+def box(inside: Any) -> Box:
+    return boxed_class(inside.__class__)._holding(inside)
 
 
 @functools.cache

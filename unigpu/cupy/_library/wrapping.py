@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from unigpu.cupy._arrays.array import ndarray
-from unigpu.cupy._arrays.calls import require_on_device
+from unigpu.cupy._arrays.calls import require_on_device, unsupported
 from unigpu.cupy._arrays.ufuncs import ufunc
 from unigpu.cupy._library import differences
-from unigpu.cupy._library.objects import LibraryCall, boxed_class
+from unigpu.cupy._library.objects import LibraryCall, box, boxed_class
 from unigpu.cupy._missing import lacking
 
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
@@ -28,15 +28,23 @@ def wrap(module: str, name: str, parameters: str, host: Any) -> Any:
         return host
     if isinstance(host, type):
         return boxed_class(host)
+    if not callable(host):  # Such as `mgrid`.
+        return box(host)
     function = _Function(f"{module}.{name}", parameters, host)
 
     def wrapped(*args: Any, **kwargs: Any) -> Any:
         return function(args, kwargs)
 
-    wrapped.__module__, wrapped.__name__, wrapped.__qualname__ = module, name, name
     wrapped.__doc__ = host.__doc__
-    vars(wrapped)["__signature__"] = function.signature
-    return wrapped
+    return named(wrapped, module, name, function.signature)
+
+
+def named(
+    function: Callable[..., Any], module: str, name: str, signature: inspect.Signature
+) -> Callable[..., Any]:
+    function.__module__, function.__name__, function.__qualname__ = module, name, name
+    vars(function)["__signature__"] = signature
+    return function
 
 
 def parse(parameters: str) -> inspect.Signature:
@@ -45,7 +53,7 @@ def parse(parameters: str) -> inspect.Signature:
     tree: Any = ast.parse(f"def f{text}: pass").body[0]
     spec = tree.args
     blanks = [None] * (len(spec.posonlyargs) + len(spec.args) - len(spec.defaults))
-    kinds = [Parameter.POSITIONAL_ONLY] * len(spec.posonlyargs)
+    kinds: list[Any] = [Parameter.POSITIONAL_ONLY] * len(spec.posonlyargs)
     kinds += [Parameter.POSITIONAL_OR_KEYWORD] * len(spec.args)
     rows = [
         *zip(spec.posonlyargs + spec.args, kinds, blanks + spec.defaults, strict=True),
@@ -77,11 +85,10 @@ def _is_default(value: Any, default: Any) -> bool:
 class _Function:
     def __init__(self, name: str, parameters: str, host: Callable[..., Any]) -> None:
         self.name, self.host, self.signature = name, host, parse(parameters)
-        self.short_name = name.rpartition(".")[2]
         ours = self.signature.parameters
         self.is_variadic = any(p.kind is Parameter.VAR_POSITIONAL for p in ours.values())
         self.keeps_layout = "order" in ours or name.startswith(differences.KEEP_LAYOUT)
-        self.is_method = name == f"cupy.{self.short_name}" and name in differences.METHODS
+        self.is_method = name in differences.METHODS
         self.theirs: dict[str, Parameter] | None = None
         with suppress(ValueError, TypeError):  # Some functions in C have no signature.
             self.theirs = dict(inspect.signature(host).parameters)
@@ -98,11 +105,11 @@ class _Function:
             given = self.signature.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise TypeError(f"{self.name}{self.signature}: {error}") from None
-        stays_on_host = self.name in differences.HOST_RESULTS
+        host_data = None
         for name, value in given.items():
             rule = self.signature.parameters[name].annotation
-            if rule == "either" and isinstance(value, np.ndarray | np.generic):
-                stays_on_host = True
+            if rule == "either" and isinstance(value, np.ndarray):
+                host_data = value
             elif rule in ("device", "either"):
                 require_on_device(value, f"{name!r} of {self.name}")
         if self.is_method and isinstance(first := next(iter(given.values())), ndarray):
@@ -111,9 +118,12 @@ class _Function:
             args, kwargs = self._for_host(given)
         call = LibraryCall()
         call.keeps_layout = self.keeps_layout
+        if host_data is not None or self.name in differences.HOST_RESULTS:
+            args, kwargs = call.to_host(args), call.to_host(kwargs)
+            if host_data is not None and call.operands:
+                raise unsupported(host_data, f"{self.name}, beside an array on the device")
+            return self.host(*args, **kwargs)
         result = call.on_host(self.host, args, kwargs)
-        if stays_on_host:
-            return call.detached(result)
         if self.name in differences.ARRAY_RESULTS:
             result = np.asarray(result)
         return call.to_device(result)
@@ -144,6 +154,6 @@ class _Function:
             return {name: value}
         if differences.RENAMED.get(name) in theirs:
             return {differences.RENAMED[name]: value}
-        if name in differences.ONLY_FOR_SPEED:
+        if name in differences.WITHOUT_EFFECT:
             return {}
         raise lacking(f"the argument {name!r} of {self.name}")
