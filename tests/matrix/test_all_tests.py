@@ -198,19 +198,19 @@ def test_pytest_shows_the_results_of_several_columns_as_its_own(project):
 
 
 def test_the_stand_in_comes_before_plugins_and_conftest_and_reaches_child_processes(project):
-    project.write(".site/cupy.py", "raise ImportError('the real one must be left alone')")
+    project.write(".site/cupy.py", FAKE_CUPY)
     project.write(".site/early.py", "import cupy")
     project.write("pytest.ini", "[pytest]\naddopts = -p early")
-    project.write("conftest.py", "import cupy\nMADE = cupy.empty(3, 'i4')")
+    project.write("conftest.py", "import cupy\nMADE = cupy.arange(3)")
     project.write(
         "test_user.py",
         """
         import conftest, pytest, subprocess, sys
 
-        def test_here(): assert conftest.MADE.get().shape == (3,)
+        def test_here(): assert conftest.MADE.get().tolist() == [0, 1, 2]
 
         def test_child():
-            code = "import cupy, unigpu; print(cupy.empty(2, 'i4').size, unigpu.device().target)"
+            code = "import cupyx, cupy, unigpu; print(cupy.arange(2).size, unigpu.device().target)"
             assert subprocess.check_output([sys.executable, "-c", code]) == b"2 cpu+warp64\\n"
 
         def test_skips(): pytest.skip("needs two GPUs")
@@ -221,6 +221,9 @@ def test_the_stand_in_comes_before_plugins_and_conftest_and_reaches_child_proces
     assert re.search(r"2 passed, 1 skipped \(.*stand-in for CuPy\)", result.stdout)
     assert "1 skipped: needs two GPUs" in result.stdout
     assert load(project.folder / "r.json")[0].cupy == "stand-in"
+
+    too_late = project.pytest("--unigpu-cupy", "--unigpu-backends=cpu")
+    assert (too_late.returncode, "cupy was already imported" in too_late.stderr) == (4, True)
 
 
 def test_one_column_keeps_the_workers_of_xdist(project):

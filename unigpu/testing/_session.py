@@ -92,7 +92,10 @@ def _become(column: ColumnReport, patch: pytest.MonkeyPatch) -> None:
     for name, value in variables_for(column, os.environ).items():
         patch.setenv(name, value)
     if column.cupy == STAND_IN:
-        unigpu.cupy.install()
+        try:
+            unigpu.cupy.install()
+        except RuntimeError as error:  # An earlier plugin has imported the real one.
+            raise pytest.UsageError(str(error)) from None
         # multiprocessing gives its children our path in place of their own.
         if STAND_IN_FOLDER not in sys.path:
             patch.setattr(sys, "path", [STAND_IN_FOLDER, *sys.path])
