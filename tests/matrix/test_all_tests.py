@@ -59,7 +59,7 @@ def test_every_test_runs_in_every_column_on_the_device_that_it_got_at_import(pro
         @pytest.mark.usefixtures("unigpu_device")
         class TestOld(unittest.TestCase):
             def test_lanes(self):
-                for most in (64, 32):
+                for most in (64, 32, 32):
                     with self.subTest(most=most):
                         self.assertLessEqual(conftest.DEVICE.properties.warp_size, most)
         """,
@@ -71,7 +71,9 @@ def test_every_test_runs_in_every_column_on_the_device_that_it_got_at_import(pro
     passed = dict.fromkeys(["test_plain[cpu]", "test_fixture", "test_lanes"], "passed")
     assert outcomes(project, 2) == outcomes(project, 4) == passed
     assert outcomes(project, 3) == passed | {"test_lanes": "failed"}
-    assert re.search(r"(?s)most=32.*64 not less than or equal to 32", result.stdout)
+    assert re.search(
+        r"(?s)most=32.*64 not less than or equal to 32.*most=32\), the same", result.stdout
+    )
     assert (result.returncode, "CuPy" in result.stdout) == (1, False)
 
 
@@ -123,14 +125,15 @@ def test_a_finding_belongs_to_whatever_queued_the_kernel(project):
 
 def test_a_file_that_cannot_be_imported_or_a_crash_spares_the_rest(project):
     (project.folder / "root").mkdir()
-    project.write("root/pytest.ini", "[pytest]\naddopts = -p no:unigpu")
+    project.write("root/pytest.ini", "[pytest]\naddopts = -p no:unigpu --import-mode=importlib")
     files = {
         "test_a.py": "import sys; sys.exit(0)",
         "test_b.py": "import no_such_module",
         "test_c.py": "import unittest; raise unittest.SkipTest('no data')",
         "test_d.py": "import os\ndef test(): os._exit(3)",
-        "test_e.py": "def test(): pass",
+        "test_e.py": "import not_installed\ndef test(): pass",
     }
+    project.write("not_installed.py", "")
     for name, source in files.items():
         project.write(name, source)
     flags = ["--all-tests", "--backends=cpu", "--json=r.json"]

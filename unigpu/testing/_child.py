@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections import Counter
 from collections.abc import Generator
 from dataclasses import asdict
@@ -26,6 +27,7 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     parser.addoption("--matrix-journal", type=Path)
     parser.addoption("--matrix-plan", type=Plan.from_json)
     parser.addoption("--matrix-known", type=lambda text: read_column(json.loads(text)))
+    parser.addoption("--matrix-last-path")
     if not pluginmanager.is_registered(plugin):  # The project may have turned it off.
         pluginmanager.unblock("unigpu")
         pluginmanager.register(plugin, "unigpu")
@@ -34,6 +36,8 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     option = early_config.known_args_namespace
+    if option.matrix_last_path:
+        sys.path.append(option.matrix_last_path)
     session = Session(early_config, option.matrix_plan, option.matrix_known)
     early_config.pluginmanager.register(_Child(session, Journal(option.matrix_journal)))
 

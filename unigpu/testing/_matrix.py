@@ -36,9 +36,12 @@ def run_matrix(
     """
     report = {column.name: column.report() for column in plan.columns}
     with tempfile.TemporaryDirectory(prefix="unigpu-matrix-") as folder:
-        if not paths and not plan.all_tests:
+        if plan.all_tests:
+            # A fresh checkout is often not installed. Last, so that it hides no installed build.
+            pytest_arguments = [f"--matrix-last-path={Path.cwd()}", *pytest_arguments]
+        elif not paths:
             paths = _conformance_arguments(Path(folder))
-        # The current folder is importable only if that is where unigpu itself came from.
+        # The current folder comes first in the path only if that is where unigpu itself came from.
         from_here = Path(unigpu.__file__).parents[1] == Path.cwd()
         invocation = Invocation([*pytest_arguments, *paths], os.environ, Path.cwd(), from_here)
         with column_runs(plan, invocation, report, timeout_s) as runs:

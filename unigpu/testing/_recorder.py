@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -79,7 +79,7 @@ def _result(reports: list[pytest.TestReport]) -> Result:
     failures = [r for r in reports if r.failed and not hasattr(r, "unigpu_compile_failure")]
     if failures:
         output = [f"---- {title} ----\n{text}" for title, text in reports[-1].sections if text]
-        log = "\n".join([*map(_failure_text, failures), *output])
+        log = "\n".join([*_failure_texts(failures), *output])
         findings = [text for report in reports for text in getattr(report, "unigpu_findings", ())]
         return Result("failed", seconds, clip(log), list(dict.fromkeys(findings)))
     for report in reports:
@@ -92,9 +92,16 @@ def _result(reports: list[pytest.TestReport]) -> Result:
     return Result("passed", seconds)
 
 
-def _failure_text(report: pytest.TestReport) -> str:
-    heading = f"---- Subtest {report.head_line} ----\n" if hasattr(report, "context") else ""
-    return heading + report.longreprtext
+def _failure_texts(failures: list[pytest.TestReport]) -> Iterator[str]:
+    """Subtests often fail alike, and their tracebacks would push the first one out of the log."""
+    previous = None
+    for report in failures:
+        text = report.longreprtext
+        if hasattr(report, "context"):
+            yield f"---- Subtest {report.head_line}{', the same' if text == previous else ''} ----"
+        if text != previous:
+            yield text
+        previous = text
 
 
 def _skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
