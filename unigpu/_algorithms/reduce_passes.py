@@ -23,6 +23,9 @@ _BLOCKS_PER_MULTIPROCESSOR = 32
 _ROUNDS_WORTH_A_LAUNCH = 16
 _SCRATCH_BYTES = 16 << 20
 _MOST_SPLITS = 65535
+# Of `Cascade` in kernels/host_reduce.h. It lies on a thread's stack.
+_HOST_LEVELS = 6
+_HOST_LEVEL_BYTES = 8192
 
 
 @dataclass(frozen=True)
@@ -187,7 +190,7 @@ def gpu_pass(work: Work, limits: DeviceProperties) -> Pass:
 
 
 def host_pass(work: Work, limits: DeviceProperties) -> Pass:
-    most = _power_of_two_within(16384 // work.total_bytes)
+    most = _power_of_two_within(_HOST_LEVEL_BYTES // work.total_bytes)
     kept, steps = work.kept, work.folded.count
     # A short axis makes a short loop, so the other sort of axis is taken even if it is not faster.
     along = work.folds_fastest_axis
@@ -200,9 +203,11 @@ def host_pass(work: Work, limits: DeviceProperties) -> Pass:
     wanted_blocks = host_blocks(kept.count * steps * work.input_bytes)
     blocks = min(wanted_blocks, divide_up(kept.count, width))
     for_speed = divide_up(min(wanted_blocks, 4 * (os.cpu_count() or 1)), blocks)
-    wanted = max(for_speed, divide_up(steps, depth * _LONGEST_CHAIN))
+    wanted = max(for_speed, divide_up(steps, depth * 4 ** (_HOST_LEVELS + 1)))
     splits, per_split = _split(work, steps, wanted, depth)
-    kernel = instance("host_reduce_kernel", "WithIdentity", work.input_type, work.output_type, most)
+    levels = _HOST_LEVELS if work.total_bytes <= _HOST_LEVEL_BYTES else 1
+    types = ("WithIdentity", work.input_type, work.output_type)
+    kernel = instance("host_reduce_kernel", *types, most, levels)
     return Pass(
         "host_reduce.h",
         kernel,

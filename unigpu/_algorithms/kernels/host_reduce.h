@@ -5,25 +5,104 @@
 
 namespace unigpu::detail::reduction {
 
-// Folds `count` inputs, `stride` bytes apart, each into a total of its own: a loop that vectorises
-// without reordering anything.
-template <class Fold, class Input>
+// Folds `Rows` rows of `count` inputs, each column into a total of its own: a loop that vectorises
+// without reordering anything. Inputs lie `stride` bytes apart, and rows `pitch`.
+template <class Fold, class Input, int Rows>
 UNIGPU_DETAIL_INLINE void fold_side_by_side(typename Fold::Lhs* __restrict__ totals,
-                                            const char* input, int64_t stride, int64_t count,
-                                            const typename Fold::Data& data) {
+                                            const char* input, int64_t stride, int64_t pitch,
+                                            int64_t count, const typename Fold::Data& data) {
+  using Value = typename Fold::Lhs;
   const auto loop = [&](int64_t step) __attribute__((always_inline)) {
     for (int64_t i = 0; i < count; ++i) {
-      Fold::apply(totals[i], convert<typename Fold::Lhs>(load<Input, 1>(input + i * step)), data);
+      Value column = convert<Value>(load<Input, 1>(input + i * step));
+#pragma GCC unroll 4
+      for (int row = 1; row < Rows; ++row) {
+        Fold::apply(column, convert<Value>(load<Input, 1>(input + i * step + row * pitch)), data);
+      }
+      Fold::apply(totals[i], column, data);
     }
   };
   stride == sizeof(Input) ? loop(sizeof(Input)) : loop(stride);
 }
 
+// Totals that stay accurate however many values they take. A long chain of additions into one float
+// loses the low bits of each addend, so the running totals move up a level every 16 rounds, and
+// each level moves up after it has received four times. Levels above the first rest at the
+// identity.
+template <class Fold, int Most, int Levels>
+struct Cascade {
+  using Value = typename Fold::Lhs;
+
+  Value (&levels)[Levels][Most];
+  const typename Fold::Data& data;
+  int64_t count = 0, rounds = 0;
+
+  UNIGPU_DETAIL_INLINE void clear(int level, int64_t totals) {
+    for (int64_t i = 0; i < totals; ++i) levels[level][i] = Fold::identity();
+  }
+
+  UNIGPU_DETAIL_INLINE void begin(int64_t totals) {
+    count = totals, rounds = 0;
+    clear(0, count);
+  }
+
+  template <class Input>
+  UNIGPU_DETAIL_INLINE void add(const char* input, int64_t stride, int64_t pitch, int64_t rows,
+                                int64_t columns) {
+    int64_t row = 0;
+    // Four rows at once spare three loads and stores of the totals. They come from the four
+    // quarters, and only if those lie in different pages: the prefetcher follows one stream in
+    // each.
+    if constexpr (sizeof(Value) <= 16) {
+      const int64_t quarter = larger(pitch, -pitch) * (rows / 4) >= 4096 ? rows / 4 : 0;
+      for (; row < quarter; ++row) {
+        fold_side_by_side<Fold, Input, 4>(next_round(), input + row * pitch, stride,
+                                          quarter * pitch, columns, data);
+      }
+      row *= 4;
+    }
+    for (; row < rows; ++row) {
+      fold_side_by_side<Fold, Input, 1>(next_round(), input + row * pitch, stride, 0, columns,
+                                        data);
+    }
+  }
+
+  UNIGPU_DETAIL_INLINE void end() {
+    for (int level = 1; level < Levels && rounds > period(level - 1); ++level) {
+      move(levels[level], levels[0]);
+    }
+  }
+
+ private:
+  static UNIGPU_DETAIL_INLINE int64_t period(int level) { return int64_t(16) << 2 * level; }
+
+  UNIGPU_DETAIL_INLINE Value* next_round() {
+    for (int level = 0; rounds && level + 1 < Levels && !(rounds & (period(level) - 1)); ++level) {
+      move(levels[level], levels[level + 1]);
+    }
+    ++rounds;
+    return levels[0];
+  }
+
+  UNIGPU_DETAIL_INLINE void move(Value* __restrict__ from, Value* __restrict__ to) {
+    for (int64_t i = 0; i < count; ++i) {
+      Fold::apply(to[i], from[i], data);
+      from[i] = Fold::identity();
+    }
+  }
+};
+
 // A block folds one split of `plan.width` neighbouring results at a time, or, if the depth is the
 // fastest axis, of one result in `plan.depth` interleaved totals. Neither is more than `Most`.
-template <class Fold, class Input, class Output, int Most>
+template <class Fold, class Input, class Output, int Most, int Levels>
 __global__ void host_reduce_kernel(const ReducePlan plan, typename Fold::Data data) {
-  __shared__ typename Fold::Lhs totals[Most];
+  constexpr bool kIsExact = kInteger<typename Fold::Lhs> || Fold::kKind >= Kind::kMin;
+  constexpr int kLevels = kIsExact ? 1 : Levels;
+  // Not __shared__, whose address the host's compiler would look up again in every loop.
+  alignas(64) typename Fold::Lhs levels[kLevels][Most];
+  Cascade<Fold, Most, kLevels> cascade{levels, data};
+  for (int level = 1; level < kLevels; ++level) cascade.clear(level, plan.width * plan.depth);
+  typename Fold::Lhs* const totals = levels[0];
   const ReductionLayout &kept = plan.kept, &folded = plan.folded;
   const int64_t split = blockIdx.y, begin = split * plan.steps_per_split;
   const int64_t end = smaller(folded.count, begin + plan.steps_per_split);
@@ -33,33 +112,25 @@ __global__ void host_reduce_kernel(const ReducePlan plan, typename Fold::Data da
   for (int64_t result = blockIdx.x * share; result < last;) {
     const char* const input = reinterpret_cast<const char*>(kept.source) +
                               offset_of<false>(kept, kept.source_strides, result);
-    int64_t results = 1;
-    if (plan.depth_is_fastest) {
-      const int64_t depth = plan.depth, length = folded.shape[0];
-      for (int64_t i = 0; i < depth; ++i) totals[i] = Fold::identity();
-      for (int64_t step = begin; step < end;) {
-        const char* const run = input + offset_of<false>(folded, folded.source_strides, step);
-        const int64_t count = smaller(length - step % length, end - step);
-        for (int64_t done = 0; done < count; done += depth) {
-          fold_side_by_side<Fold, Input>(totals, run + done * folded.source_strides[0],
-                                         folded.source_strides[0], smaller(depth, count - done),
-                                         data);
-        }
-        step += count;
-      }
-      for (int64_t live = depth; live > 1; live = (live + 1) / 2) {
-        const int64_t half = (live + 1) / 2;
-        for (int64_t i = 0; i + half < live; ++i) Fold::apply(totals[i], totals[i + half], data);
-      }
-    } else {
-      results = smaller(smaller<int64_t>(plan.width, last - result),
-                        kept.shape[0] - result % kept.shape[0]);
-      for (int64_t i = 0; i < results; ++i) totals[i] = Fold::identity();
-      for (int64_t step = begin; step < end; ++step) {
-        fold_side_by_side<Fold, Input>(
-            totals, input + offset_of<false>(folded, folded.source_strides, step),
-            kept.source_strides[0], results, data);
-      }
+    const int64_t length = folded.shape[0], stride = folded.source_strides[0], depth = plan.depth;
+    const int64_t results = plan.depth_is_fastest
+                                ? 1
+                                : smaller(smaller<int64_t>(plan.width, last - result),
+                                          kept.shape[0] - result % kept.shape[0]);
+    const int64_t across = plan.depth_is_fastest ? stride : kept.source_strides[0];
+    cascade.begin(results * depth);
+    for (int64_t step = begin; step < end;) {
+      // What is left of a run is taken as whole rows of `depth` steps, and then as one short row.
+      const int64_t left = smaller(length - step % length, end - step);
+      const int64_t steps_in_row = smaller(depth, left), rows = left / steps_in_row;
+      cascade.template add<Input>(input + offset_of<false>(folded, folded.source_strides, step),
+                                  across, depth * stride, rows, results * steps_in_row);
+      step += rows * steps_in_row;
+    }
+    cascade.end();
+    for (int64_t live = depth; live > 1; live = (live + 1) / 2) {
+      const int64_t half = (live + 1) / 2;
+      for (int64_t i = 0; i + half < live; ++i) Fold::apply(totals[i], totals[i + half], data);
     }
     const int64_t offset = offset_of<false>(kept, kept.destination_strides, result);
     for (int64_t i = 0; i < results; ++i) {

@@ -9,6 +9,7 @@
 
 namespace unigpu::detail::reduction {
 
+// Those from kMin on never round.
 enum class Kind { kOther, kSum, kDiff, kProd, kDiv, kMin, kMax, kFmin, kFmax, kAnd, kOr, kXor };
 
 struct NoData {

@@ -1,0 +1,35 @@
+"""Long float sums on cpu, where one thread takes millions of values."""
+
+import numpy as np
+import pytest
+
+import unigpu
+
+OWN_SUM = unigpu.ReductionOp("own_sum", lhs=np.float32, identity=0, apply="lhs += rhs;")
+LAYOUTS = [
+    ((4_000_037,), None),
+    ((20_000,), None),
+    ((3, 1_000_003), 1),
+    ((1_000_003, 3), 0),
+    ((20_000, 101), 0),
+    ((2001, 3, 667), (0, 2)),
+    ((300, 1100, 5), 1),
+]
+
+
+@pytest.mark.parametrize("op", [unigpu.reduction("sum", np.float32), OWN_SUM], ids=repr)
+@pytest.mark.parametrize(("shape", "axis"), LAYOUTS)
+def test_tenths_are_summed_as_well_as_pairwise(op, shape, axis):
+    """Equal values all round the same way. NumPy's pairwise sum is off by up to 2 epsilons."""
+    host = np.full(shape, 0.1, np.float32)
+    found = op.reduce(unigpu.device("cpu").asarray(host), axis).to_numpy()
+    exact = host.sum(axis, np.float64)
+    np.testing.assert_allclose(found, exact, rtol=2 * np.finfo(np.float32).eps)
+
+
+@pytest.mark.parametrize("rows", [1, 16, 17, 64, 67, 68, 257, 1028, 4100, 16_391, 70_003])
+def test_no_value_is_lost_or_counted_twice_between_levels(rows):
+    host = np.random.default_rng(rows).integers(0, 8, (rows, 2, 17)).astype(np.float32)
+    op, x = unigpu.reduction("sum", np.float32), unigpu.device("cpu").asarray(host)
+    for axis in (0, (0, 2), None):
+        np.testing.assert_array_equal(op.reduce(x[::-1], axis).to_numpy(), host.sum(axis, float))
