@@ -230,6 +230,8 @@ def test_an_interrupted_run_keeps_its_results_and_leaves_no_child(project, numbe
                 shown += os.read(terminal, 4096)
         finally:
             process.send_signal(number)
+        while number == signal.SIGTERM and process.poll() is None:  # `timeout` sends it twice.
+            process.send_signal(number)
     os.close(terminal)
     assert process.returncode == 130
     (column,) = load(project.folder / "r.json")

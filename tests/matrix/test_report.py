@@ -72,12 +72,14 @@ def test_findings_come_first_and_whole_however_many_tests_fail(monkeypatch):
 
 def test_one_error_in_several_columns_is_shown_once():
     def column(name, error):
-        log = f"a.py:1: in t\nE   KeyError: 1\n\nDuring that:\nE   {error}\nE     on {name}\n"
+        log = f"a.py:1: in t\nE   KeyError: 1\n\nDuring that:\nE   {error}\nE     on {name}"
         return ColumnReport(
             name, results={f"a.py::t{i}": Result("failed", 0, log) for i in range(6)}
         )
 
-    text = to_text([column("cuda", "Same"), column("hip", "Same"), column("toy", "Other: why")])
+    text = to_text(
+        [column("cuda", "Same"), column("hip", "Same"), column("toy", "Other: \nE\nE  why")]
+    )
     assert text.count("---- a.py::t0 on cuda, hip ----") == 1
     assert "\n  a.py::t5 on toy: Other: why\n" in text
 

@@ -55,12 +55,7 @@ def column_runs(
 ) -> Iterator[list[ColumnRun]]:
     """A run for each device's column. No process of theirs outlives the block."""
     with contextlib.ExitStack() as stack:
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            # The children have process groups of their own, so they end only if we unwind.
-            may_handle = threading.current_thread() is threading.main_thread()
-            if may_handle and signal.getsignal(number) == signal.SIG_DFL:
-                signal.signal(number, signal.default_int_handler)
-                stack.callback(signal.signal, number, signal.SIG_DFL)
+        stack.enter_context(_unwinding_at_signals())
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="unigpu-columns-")))
         runs = [
             ColumnRun(column, plan, invocation, report, folder / str(number), timeout_s)
@@ -69,6 +64,28 @@ def column_runs(
         for run in runs:
             stack.callback(run.interrupt)
         yield runs
+
+
+@contextlib.contextmanager
+def _unwinding_at_signals() -> Iterator[None]:
+    """The children have process groups of their own, so they end only if we unwind."""
+    ours = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+    if threading.current_thread() is not threading.main_thread():
+        ours = []
+
+    def interrupt(number: int, frame: object) -> None:
+        # For good: `timeout` sends its signal twice, and the report has yet to be saved.
+        while ours:
+            signal.signal(ours.pop(), signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for number in ours:
+        signal.signal(number, interrupt)
+    try:
+        yield
+    finally:
+        for number in ours:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def drive(runs: list[ColumnRun], jobs: int) -> Iterator[None]:

@@ -104,9 +104,13 @@ def verdict(report: Report) -> tuple[str, str]:
 
 
 def last_error(log: str) -> str:
-    """The first line of the last exception in pytest's traceback, or else of the log."""
-    exceptions = re.findall(r"^E +(.*)\n?(?:E(?: .*)?\n)*", log, re.MULTILINE)
-    return str(exceptions[-1]) if exceptions else log.partition("\n")[0]
+    """How the last exception in pytest's traceback begins, or else the log."""
+    exceptions = re.findall(r"^E .*(?:\nE(?: .*)?$)*", log, re.MULTILINE)
+    if not exceptions:
+        return log.partition("\n")[0]
+    first, *rest = [line[1:].strip() for line in exceptions[-1].split("\n")]
+    # NumPy's assertions begin their message on a later line.
+    return " ".join([first, *list(filter(None, rest))[: first.endswith(":")]])
 
 
 def printable(text: str) -> str:
