@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 import unigpu.cupy
-from unigpu.cupy import _importer
+from unigpu.cupy import _device, _importer
 
 IS_REAL = os.environ.get("TEST_REAL_CUPY") == "1"
 collect_ignore_glob = ["test_*.py"] if IS_REAL else []
@@ -36,6 +36,13 @@ def stand_in():
 def pytest_make_collect_report():
     with stand_in():
         return (yield)
+
+
+@pytest.fixture(autouse=True)
+def waited_for():
+    """Arrays dropped after a launch are kept until the next wait, and would count as leaks."""
+    yield
+    _device.settle()
 
 
 @pytest.fixture(scope="module", autouse=True)

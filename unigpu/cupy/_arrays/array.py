@@ -7,6 +7,7 @@ import importlib
 import operator
 import pickle
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from types import GenericAlias
 from typing import Any, Self, cast
 
@@ -84,7 +85,7 @@ def _operator(host: np.ufunc, form: str = "") -> Method:
 
 
 def _has_no_equality(value: Any) -> bool:
-    return bool(value.__class__.__eq__ is object.__eq__)
+    return all(getattr(value.__class__, x) is getattr(object, x) for x in ("__eq__", "__ne__"))
 
 
 def _operators(host: np.ufunc) -> tuple[Method, Method, Method]:
@@ -119,21 +120,31 @@ def _position(function: Method) -> Method:
     return find
 
 
+def _sum(a: Host, dtype: Any = None, **options: Any) -> Any:
+    if a.dtype != np.float16 or dtype is not None or "out" in options:
+        return a.sum(dtype=dtype, **options)
+    return a.sum(dtype=np.float32, **options).astype(np.float16)  # As CuPy accumulates.
+
+
 def _stable(function: Method) -> Method:
     def sort(a: Host, axis: Any = -1, kind: str | None = None) -> Any:
         if kind not in (None, "stable"):
             raise ValueError("kind can only be None or 'stable'")
+        if function is np.ndarray.sort and not a.flags.c_contiguous:
+            raise NotImplementedError("CuPy sorts only a C-contiguous array in place")
         # Only positions show whether equal elements kept their order.
         return function(a, axis, kind="stable" if function is np.ndarray.argsort else None)
 
     return sort
 
 
+@dataclass(frozen=True, repr=False)
 class Flags:
-    def __init__(self, a: ndarray) -> None:
-        flags = a._host.flags
-        self.c_contiguous, self.f_contiguous = flags.c_contiguous, flags.f_contiguous
-        self.owndata, self.fnc, self.forc = a.base is None, flags.fnc, flags.forc
+    c_contiguous: bool
+    f_contiguous: bool
+    owndata: bool
+    fnc: bool
+    forc: bool
 
     def __getitem__(self, name: str) -> bool:
         if name not in ("C_CONTIGUOUS", "F_CONTIGUOUS", "OWNDATA"):
@@ -201,7 +212,8 @@ class ndarray(Stored):
 
     @property
     def flags(self) -> Flags:
-        return Flags(self)
+        host = self._host.flags
+        return Flags(host.c_contiguous, host.f_contiguous, self._base is None, host.fnc, host.forc)
 
     @property
     def data(self) -> MemoryPointer:
@@ -345,7 +357,13 @@ class ndarray(Stored):
     def dot(self, b: ndarray, out: ndarray | None = None) -> Any:
         if not isinstance(b, ndarray) or not isinstance(out, ndarray | None):
             raise TypeError(f"dot takes cupy.ndarray, not {type(b)} and {type(out)}")
-        return run(np.dot, self, b, out=out)
+        product = run(np.dot, self, b)
+        if out is None:
+            return product
+        if out.size != product.size:
+            raise ValueError(f"out has the shape {out.shape}, and the product {product.shape}")
+        out[...] = product.reshape(out.shape)  # NumPy would refuse another dtype or layout.
+        return out
 
     # To and from the host
 
@@ -508,7 +526,7 @@ class ndarray(Stored):
     searchsorted = _method("searchsorted", "v! side sorter")
     sort = _method("sort", "axis kind", _stable(np.ndarray.sort))
     std = _method("std", "axis dtype out ddof keepdims")
-    sum = _method("sum", "axis dtype out keepdims")
+    sum = _method("sum", "axis dtype out keepdims", _sum)
     take = _method("take", "indices! axis out", indexing.take)
     trace = _method("trace", "offset axis1 axis2 dtype out")
     var = _method("var", "axis dtype out ddof keepdims")

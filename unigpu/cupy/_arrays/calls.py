@@ -6,6 +6,7 @@ call. So a result needs no copy to become an array that a kernel can take.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from unigpu.cupy._arrays.storage import (
     supported,
     view_at,
 )
+from unigpu.cupy._cuda.errors import OutOfMemoryError
 from unigpu.cupy._cuda.memory import MemoryPointer
 from unigpu.cupy._cuda.pools import PooledMemory, take_over
 from unigpu.cupy._device import device, settle
@@ -54,8 +56,14 @@ class Call:
         args = [self.to_host(arg) for arg in args]
         kwargs = {name: self.to_host(arg) for name, arg in kwargs.items()}
         # A GPU gives inf and nan without a word.
-        with self.device.managed_numpy(), np.errstate(all="ignore"):
-            return function(*args, **kwargs)
+        try:
+            with self.device.managed_numpy(), np.errstate(all="ignore"):
+                return function(*args, **kwargs)
+        except MemoryError as error:
+            if not hasattr(error, "dtype"):  # NumPy's own has the array's shape and dtype.
+                raise
+            size = math.prod(vars(error)["shape"]) * error.dtype.itemsize
+            raise OutOfMemoryError(size, self.device.memory_info().managed.used_bytes) from None
 
     def to_host(self, value: Any) -> Any:
         kind = type(value)

@@ -64,6 +64,8 @@ def take(a: Host, indices: Any, axis: int | None = None, out: Host | None = None
     positions = np.asarray(indices, None if np.size(indices) else np.intp)
     try:
         return a.take(positions, axis, out)
+    except np.exceptions.AxisError:
+        raise
     except IndexError:  # NumPy's own "wrap" takes a step for each turn, so it can take hours.
         length = a.size if axis is None else np.atleast_1d(a).shape[axis]
         if not length:

@@ -57,7 +57,7 @@ def supported(dtype: DTypeLike | None) -> np.dtype[Any]:
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:
-    lengths = () if shape is None else shape if np.iterable(shape) else (shape,)
+    lengths = shape if np.iterable(shape) else (shape,)
     found = tuple(map(operator.index, lengths))
     if min(found, default=0) < 0:
         raise ValueError(f"Negative dimensions are not allowed: {found}")

@@ -23,6 +23,14 @@ _SCATTERS = {
 }
 
 
+def _power(x: Any, y: Any, *out: Any, **options: Any) -> Any:
+    """A kernel cannot refuse an integer's negative power, so CuPy cuts the fraction off."""
+    if np.result_type(x, y).kind == "i" and np.any(np.less(y, 0)):
+        is_fraction = np.less(y, 0) & (np.abs(x) != 1)
+        x, y = np.where(is_fraction, 0, x).astype(np.result_type(x, y)), abs(y)
+    return np.power(x, y, *out, **options)
+
+
 class ufunc:
     def __init__(self, host: np.ufunc, module: str = "cupy", name: str | None = None) -> None:
         self._host, self.__module__, self.__name__ = host, module, name or host.__name__
@@ -57,7 +65,9 @@ class ufunc:
                 arg is not None or position < self.nin
             ):
                 raise unsupported(arg, f"an operand of {self.__name__}")
-        return Call(like)(self._host, args, {"order": "C", **options})
+        return Call(like)(
+            _power if self._host is np.power else self._host, args, {"order": "C", **options}
+        )
 
     def outer(self, A: Any, B: Any, **options: Any) -> Any:
         return run(self._host.outer, A, B, **options)

@@ -49,6 +49,8 @@ def attributes() -> dict[str, int]:
         "ConcurrentKernels": 1,
         "MemoryPoolsSupported": 1,
         "PageableMemoryAccess": 0,
+        "ComputeMode": 0,
+        "Integrated": 0,
     }
 
 

@@ -66,6 +66,12 @@ def _tell_hooks(event: str, **facts: int) -> None:
 class PooledMemory(Memory):
     """What a pool's pointers point into."""
 
+    def free(self) -> None:
+        """Gives it back to the pool's count. The bytes last until it is dropped."""
+        uncount, self._when_dropped = self._when_dropped, None
+        if uncount is not None:
+            uncount()
+
 
 class MemoryPool:
     def __init__(self, allocator: Allocator | None = None) -> None:

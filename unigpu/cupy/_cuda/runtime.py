@@ -48,7 +48,12 @@ def runtimeGetVersion() -> int:
     return _VERSION
 
 
-driverGetVersion = get_local_runtime_version = runtimeGetVersion
+driverGetVersion = get_local_runtime_version = get_build_version = runtimeGetVersion
+
+
+def getVersion() -> tuple[int, int]:
+    """NVRTC's."""
+    return _VERSION // 1000, _VERSION % 1000 // 10
 
 
 def getDeviceCount() -> int:

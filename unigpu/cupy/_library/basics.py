@@ -97,7 +97,7 @@ def copyto(dst: ndarray, src: Any, casting: str = "same_kind", where: Any = None
 
 def load(file: Any, mmap_mode: Any = None, allow_pickle: bool | None = None) -> Any:
     found = np.load(file, mmap_mode, bool(allow_pickle))
-    return array(found) if isinstance(found, np.ndarray) else _Archive(found)
+    return _Archive(found) if isinstance(found, np.lib.npyio.NpzFile) else asarray(found)
 
 
 class _Archive(AbstractContextManager["_Archive"]):

@@ -12,7 +12,7 @@ METHODS = {
     **{
         name: name.removeprefix("cupy.")
         for name in _in(
-            "cupy", "argmax argmin argsort clip dot ravel reshape squeeze swapaxes take"
+            "cupy", "argmax argmin argsort clip dot ravel reshape squeeze sum swapaxes take"
         )
     },
     "cupy.around": "round",
@@ -26,7 +26,7 @@ HOST_RESULTS = {
 }
 
 # They give a 0-d array where NumPy gives one of Python's numbers.
-ARRAY_RESULTS = _in("cupy", "allclose array_equal array_equiv count_nonzero")
+ARRAY_RESULTS = _in("cupy", "allclose array_equal array_equiv count_nonzero linalg.matrix_rank")
 
 # The names that start so choose their results' layout. All others give C's order.
 KEEP_LAYOUT = ("cupy.linalg.eigh", "cupy.asfortranarray", "cupy.require", "cupy.astype")

@@ -33,7 +33,7 @@ def rsqrt(x: Any, out: ndarray | None = None) -> Any:
 def empty_pinned(shape: Any, dtype: Any = float, order: str = "C") -> Host:
     lengths = as_shape(shape)
     memory = alloc_pinned_memory(math.prod(lengths) * np.dtype(dtype).itemsize)
-    return np.ndarray(lengths, dtype, memory.data, order=as_order(order, "C", "CF"))
+    return np.ndarray(lengths, dtype, memory, order=as_order(order, "C", "CF"))
 
 
 def empty_like_pinned(

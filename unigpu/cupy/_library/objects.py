@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable
 from types import GeneratorType
@@ -12,7 +13,7 @@ import numpy as np
 from unigpu._runtime.native.core import address_of
 from unigpu.cupy._arrays.array import ndarray
 from unigpu.cupy._arrays.calls import Call, require_on_device
-from unigpu.cupy._arrays.storage import extent, on_host
+from unigpu.cupy._arrays.storage import extent
 from unigpu.cupy._cuda.memory import BaseMemory
 
 _ARITHMETIC = ("add", "sub", "mul", "matmul", "truediv", "pow")
@@ -58,10 +59,10 @@ def callback(function: Callable[..., Any]) -> Callable[..., Any]:
     """The program's function, for NumPy or SciPy to call with their arrays."""
 
     def for_host(*args: Any, **kwargs: Any) -> Any:
-        # Copies, since the caller may go on using its arrays, and the program may keep them.
-        copies = [each.copy() if isinstance(each, np.ndarray) else each for each in args]
-        result = function(*LibraryCall().to_device(copies), **kwargs)
-        return on_host(result) if isinstance(result, ndarray) else LibraryCall().to_host(result)
+        call = LibraryCall()
+        given = [call.attribute(each) if isinstance(each, np.ndarray) else each for each in args]
+        result = function(*given, **kwargs)
+        return LibraryCall().to_host(result)
 
     return for_host
 
@@ -107,8 +108,8 @@ class Box(metaclass=_BoxType):
         if name.startswith("_"):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         inside, call = self._inside, LibraryCall()
-        if name == "get" and _is_sparse(inside):
-            return lambda stream=None: LibraryCall().to_host(self).copy()
+        if name == "get" and (_is_sparse(inside) or isinstance(inside, np.poly1d)):
+            return lambda stream=None: copy.deepcopy(LibraryCall().to_host(self))
         value = call.on_host(getattr, [self, name], {})
         if callable(value) and hasattr(value, "__self__"):
             return functools.partial(_call_method, self, name)
@@ -149,6 +150,6 @@ def boxed_class(host: type) -> type[Box]:
     members: dict[str, Any] = {
         name: functools.partialmethod(_call_method, name)
         for name in _SPECIAL_METHODS
-        if vars(host).get(name) is not None
+        if any(vars(base).get(name) for base in host.__mro__[:-1])
     }
     return type(host.__name__, tuple(bases) or (Box,), members | {"_host_class": host})

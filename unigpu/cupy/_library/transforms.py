@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import importlib.util
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -46,6 +48,12 @@ def find(module: str, name: str, parameters: str) -> Callable[..., Any] | None:
     return wrapping.named(transform, module, name, signature)
 
 
+@functools.cache
+def _engine() -> Any:
+    """SciPy's computes in single precision, as cuFFT does. NumPy's takes twice the memory."""
+    return importlib.import_module("scipy.fft") if importlib.util.find_spec("scipy") else np.fft
+
+
 def _many(value: Any) -> list[Any] | None:
     return None if value is None else list(value) if np.iterable(value) else [value]
 
@@ -63,6 +71,8 @@ class _Transform:
                 raise np.exceptions.AxisError(axis, a.ndim)
         self.kind, self.axes = kind, [axis % a.ndim for axis in axes]
         given = [a.shape[axis] for axis in self.axes]
+        if kind != "C2C" and not given:
+            raise IndexError("a real transform needs an axis")
         if kind == "C2R":
             given[-1] = 2 * (given[-1] - 1)
         self.lengths = [own if n is None else int(n) for own, n in zip(given, lengths, strict=True)]
@@ -114,27 +124,41 @@ class _Transform:
         is_at_once = len(self.axes) > 1 and self.fits_one_plan and self.is_one_block(a.ndim)
         # One axis at a time, CuPy swaps each with the last, and gives a view that undoes the swap.
         swapped = -1 if is_at_once else self.axes[-2 if self._ends_complex else -1]
-        call = Call()
-        call.keeps_layout = is_at_once
-        result = call(self._on_host, [a, is_inverse, norm, swapped, is_at_once], {})
         is_swapped = swapped not in (-1, a.ndim - 1)
         is_direct = a.flags.forc if is_at_once else a.flags.c_contiguous and a.base is None
-        fits = (result.shape, result.dtype) == (a.shape, a.dtype) and self.kind == "C2C"
-        if overwrite and fits and is_direct and not is_swapped:
-            a[...] = result
-            return a
+        fits = a.dtype.char * 2 == self.dtypes and self.lengths == [a.shape[i] for i in self.axes]
+        in_place = overwrite and fits and is_direct and not is_swapped
+
+        def on_host(x: Host) -> Host:
+            found = self._transformed(x, is_inverse, norm, in_place)
+            if in_place:
+                np.copyto(x, found)
+                return x
+            order: Any = self.order if is_at_once else "C"
+            return np.asarray(found.swapaxes(swapped, -1), self.dtypes[1], order)
+
+        _engine()  # What an import allocates is not to lie in the device's memory.
+        call = Call()
+        call.keeps_layout = is_at_once
+        result = call(on_host, [a], {})
         return result.swapaxes(swapped, -1) if is_swapped else result
 
     @property
     def _ends_complex(self) -> bool:
         return self.kind == "R2C" and len(self.axes) > 1
 
-    def _on_host(self, a: Host, is_inverse: bool, norm: Any, swapped: int, at_once: bool) -> Host:
-        function: Any = {"R2C": np.fft.rfftn, "C2R": np.fft.irfftn}.get(self.kind)
-        function = function or (np.fft.ifftn if is_inverse else np.fft.fftn)
-        found = function(a.astype(self.dtypes[0], copy=False), self.lengths, self.axes, norm)
-        order: Any = self.order if at_once else "C"
-        return np.asarray(found.swapaxes(swapped, -1), self.dtypes[1], order)
+    def _transformed(self, x: Host, is_inverse: bool, norm: str | None, overwrite: bool) -> Any:
+        if min(self.lengths) < 1:
+            raise ValueError(f"Invalid number of FFT data points {self.lengths} specified.")
+        name = ("i" if is_inverse else "") + ("fftn" if self.kind == "C2C" else "rfftn")
+        module, unscaled = _engine(), "forward" if is_inverse else "backward"
+        options = {"overwrite_x": True} if overwrite and module is not np.fft else {}
+        source = x.astype(self.dtypes[0], copy=False)
+        found = getattr(module, name)(source, self.lengths, self.axes, unscaled, **options)
+        if (norm or "backward") != unscaled:  # As in CuPy, once and last, so 32 / 32 is 1.
+            count = math.prod(self.lengths)
+            found *= 1 / (math.sqrt(count) if norm == "ortho" else count)
+        return found
 
     def _check(self, plan: Any, a: ndarray) -> None:
         needed = self.plan(a)
