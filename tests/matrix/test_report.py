@@ -84,6 +84,17 @@ def test_one_error_in_several_columns_is_shown_once():
     assert "\n  a.py::t5 on toy: Other: why\n" in text
 
 
+def test_a_rare_error_gets_a_log_and_a_wrong_answer_points_to_the_finding():
+    results = {f"a.py::t{i}": Result("failed", 0, "E   Common") for i in range(20)}
+    results["a.py::racy"] = Result("failed", 0, "E   Rare")
+    checked = {"a.py::racy": Result("failed", 0, "E   CheckError", ["a race"])}
+    text = to_text(
+        [ColumnReport("cpu", results=results), ColumnReport("cpu+check", results=checked)]
+    )
+    assert "---- a.py::racy on cpu ----\nE   Rare\nThe checker found a bug in this test" in text
+    assert text.count("The checker found") == 1
+
+
 @pytest.mark.parametrize(
     ("columns", "suggested"),
     [

@@ -11,6 +11,7 @@ _LOGS_SHOWN = 10
 _LOG_CHARACTERS_SHOWN = 4000
 _ERROR_CHARACTERS_SHOWN = 160
 _WIDEST_ALIGNED_NAME = 72
+_SEE_FINDINGS = "The checker found a bug in this test, which is explained at the top."
 _ANSI_COLOURS = {"failed": "1;31", "passed": "32", "compiled": "36", "xfailed": "33"}
 
 
@@ -48,12 +49,18 @@ def _failures(report: Report) -> str:
                 failures.setdefault((test, _summary.last_error(result.log)), ([], result))[
                     0
                 ].append(label)
-    blocks: list[str] = []
-    names = []
+    # The few logs go first to errors that differ, since one cause often fails many tests.
+    first_with = {error: test for test, error in reversed(failures)}
+    ranked = sorted(failures, key=lambda key: first_with[key[1]] != key[0])
+    shown = set(ranked[:_LOGS_SHOWN])
+    explained = {test for c in report for test, result in c.results.items() if result.findings}
+    blocks, names = [], []
     for (test, error), (labels, result) in failures.items():
         name = f"{test} on {', '.join(labels)}"
-        if len(blocks) < _LOGS_SHOWN:
-            blocks.append(f"---- {name} ----\n{clip(result.log, _LOG_CHARACTERS_SHOWN).rstrip()}")
+        if (test, error) in shown:
+            log = clip(result.log, _LOG_CHARACTERS_SHOWN).rstrip()
+            note = f"\n{_SEE_FINDINGS}" if test in explained and not result.findings else ""
+            blocks.append(f"---- {name} ----\n{log}{note}")
         else:
             names.append(f"  {name}: {textwrap.shorten(error, _ERROR_CHARACTERS_SHOWN)}")
     if names:
