@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import runpy
 
 import cupy
 import numpy as np
@@ -157,9 +158,17 @@ def test_a_finding_names_the_users_line(use):
 
     total = cupy.ReductionKernel("T x", "T y", " ".join("x*x"), "a + b", "y = a", "0", "total")
     y = total(cupy.empty(4, np.float32))
-    with pytest.raises(unigpu.CheckError, match=r"<map_expr of total>:1.*uninitialised"):
+    with pytest.raises(unigpu.CheckError, match=r"<map_expr at line .*>:1.*uninitialised"):
         y.get()
     assert total(cupy.ones((3, 700), np.float32), axis=1).tolist() == [700] * 3
+
+
+def test_source_that_was_read_from_a_file_is_called_by_its_name(tmp_path):
+    (tmp_path / "broken.cu").write_text("\n#error stop\n")
+    script = tmp_path / "maker.py"
+    script.write_text("RawModule(code=(folder / 'broken.cu').read_text()).compile()")
+    with pytest.raises(cupy.cuda.compiler.CompileException, match=r"broken\.cu[:(]2"):
+        runpy.run_path(script, {"RawModule": cupy.RawModule, "folder": tmp_path})
 
 
 def test_a_compile_error_names_the_users_line():
@@ -173,7 +182,8 @@ def test_a_compile_error_names_the_users_line():
 
 
 @pytest.fixture
-def primes():
+def primes(use):
+    use("cpu")  # Other compilers need not export a constant.
     return cupy.ndarray(3, np.int32, MODULE.get_global("primes"))
 
 

@@ -93,6 +93,26 @@ def test_the_code_sees_the_index_and_its_own_pieces():
     assert total.item() == 15
 
 
+def test_what_cupys_headers_add():
+    kernel = cupy.ElementwiseKernel(
+        "float32 x",
+        "raw int64 count, raw float16 half_sum, raw float32 extremes, float64 y",
+        """
+        atomicAdd(&count[0], _floor_divide((long long)x, 2LL));
+        atomicAdd(&half_sum[0], float16(x));
+        atomicMin(&extremes[0], x);
+        atomicMax(&extremes[1], x);
+        const float narrowed{x * M_PI};
+        const complex<float> z(x, 1);
+        y = isnan(float16(x)) ? CUDART_INF : max(float16(x), float16(0)) + (z * conj(z)).real();
+        static_assert(cupy::type_traits::is_same<decltype(x), const float&>::value, "");
+        """,
+    )
+    outputs = [cupy.zeros(2, dtype) for dtype in ("i8", "f2", "f4")]
+    results = kernel(cupy.array([-3, 1, 5], np.float32), *outputs, cupy.empty(3))
+    assert [each.tolist() for each in results] == [[0, 0], [3, 0], [-3, 5], [10, 3, 31]]
+
+
 def test_what_a_call_returns():
     x, parts = cupy.arange(3, dtype=np.float32), ("T x, T y", "T z", "z = x + y + y", "mix")
     assert cupy.ElementwiseKernel(*parts, no_return=True)(x, x) is None

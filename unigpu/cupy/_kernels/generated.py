@@ -197,13 +197,10 @@ class GeneratedKernel:
         lines += [f"typedef {cpp_name(kind)} {letter};\n" for letter, kind in variant.typedefs]
         return "".join([*lines, self._located("preamble", self.preamble), body])
 
-    def _located(self, role: str, code: object, before: str = "") -> str:
-        """`code` on lines of its own, which messages place where the user wrote it.
-
-        `before` counts as its first line.
-        """
-        directive = self._origin.directive_for(str(code), f"<{role} of {self.name}>")
-        return f"\n{directive}{before}{code}\n{line_directive(f'<kernel {self.name}>')}"
+    def _located(self, role: str, code: object) -> str:
+        """`code` on lines of its own, which messages place where the user wrote it."""
+        directive = self._origin.directive_for(str(code), role)
+        return f"\n{directive}{code}\n{line_directive(f'<kernel {self.name}>')}"
 
 
 @functools.cache

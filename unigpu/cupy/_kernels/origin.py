@@ -1,14 +1,17 @@
-"""Finds a kernel's C++ in the Python file that holds it, so that messages name that file."""
+"""Finds a kernel's C++ in the file that holds it, so that messages name that file."""
 
 from __future__ import annotations
 
 import ast
 import bisect
+import contextlib
 import functools
+import itertools
 import linecache
 import os
 import sys
 import warnings
+from pathlib import Path
 from typing import NamedTuple
 
 from unigpu._compiler.text import line_directive
@@ -20,14 +23,15 @@ class Origin(NamedTuple):
     file: str
     line: int
 
-    def directive_for(self, code: str, otherwise: str) -> str:
-        """The `#line` to put before `code`. Text that is no plain literal is called `otherwise`."""
-        lines = _literals("".join(linecache.getlines(self.file))).get(code)
-        if not lines:
-            return line_directive(otherwise)
-        # The cache follows a file that is named in full, and would recompile after any edit of it.
-        name = os.path.relpath(self.file)
-        return line_directive(name, next((n for n in lines if n >= self.line), lines[-1]))
+    def directive_for(self, code: str, role: str) -> str:
+        """The `#line` to put before `code`. `role` is its name, if it was put together."""
+        # Paths are relative, or the cache would follow the file and recompile after any edit.
+        if lines := _literals("".join(linecache.getlines(self.file))).get(code):
+            line = next((line for line in lines if line >= self.line), lines[-1])
+            return line_directive(os.path.relpath(self.file), line)
+        if role == "code" and (path := _file_with(code, Path(self.file).parent)):
+            return line_directive(os.path.relpath(path))
+        return line_directive(f"<{role} at line {self.line} of {Path(self.file).name}>")
 
 
 def caller() -> tuple[Origin, int]:
@@ -54,3 +58,13 @@ def _literals(python: str) -> dict[object, list[int]]:
             if first + node.value.count("\n") == node.end_lineno:
                 bisect.insort(found.setdefault(node.value, []), first)
     return found
+
+
+def _file_with(code: str, folder: Path) -> Path | None:
+    """A source file with just this text, in the folder or directly below it."""
+    data = code.encode(errors="replace")
+    with contextlib.suppress(OSError):
+        for path in itertools.chain(folder.glob("*.cu*"), folder.glob("*/*.cu*")):
+            if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data:
+                return path
+    return None

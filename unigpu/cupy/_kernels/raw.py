@@ -10,7 +10,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-from unigpu._compiler.text import TEXT_NAME
 from unigpu.cupy._cuda.errors import INVALID_VALUE, CUDADriverError
 from unigpu.cupy._cuda.memory import MemoryPointer
 from unigpu.cupy._device import device
@@ -55,7 +54,7 @@ def _load(recipe: _Recipe) -> Module:
     if recipe.code is None:
         module.load_file(str(recipe.file_path))
         return module
-    source = recipe.origin.directive_for(recipe.code, TEXT_NAME) + recipe.code
+    source = recipe.origin.directive_for(recipe.code, "code") + recipe.code
     if recipe.translate_cucomplex:
         bridge = "#include <cupy/cuComplex_bridge.h>\n"
         source = CUPY_HEADERS + bridge + re.sub(r"#\s*include\s*<\s*cuComplex\.h\s*>", "", source)

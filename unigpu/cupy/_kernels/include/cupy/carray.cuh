@@ -12,27 +12,38 @@
   for (ptrdiff_t i = ptrdiff_t(blockIdx.x) * blockDim.x + threadIdx.x; i < (n); \
        i += ptrdiff_t(gridDim.x) * blockDim.x)
 
-namespace unigpu {
-namespace detail {
+// Not those of <type_traits>: a source that was written for NVRTC may define its own `std`.
+namespace cupy {
+namespace type_traits {
 
-template <bool is_narrow>
-struct CupyIndex {
-  using type = ptrdiff_t;
+template <bool condition, class IfTrue, class IfFalse>
+struct conditional {
+  using type = IfFalse;
 };
-template <>
-struct CupyIndex<true> {
-  using type = int;
+template <class IfTrue, class IfFalse>
+struct conditional<true, IfTrue, IfFalse> {
+  using type = IfTrue;
 };
 
-}  // namespace detail
-}  // namespace unigpu
+template <bool condition, class Type = void>
+struct enable_if {};
+template <class Type>
+struct enable_if<true, Type> : conditional<true, Type, void> {};
+
+template <class First, class Second>
+struct is_same : unigpu::detail::flag<false> {};
+template <class Both>
+struct is_same<Both, Both> : unigpu::detail::flag<true> {};
+
+}  // namespace type_traits
+}  // namespace cupy
 
 template <class Element, int rank, bool is_contiguous = false, bool is_narrow = false>
 class CArray {
  public:
   static const int ndim = rank;
   static const bool c_contiguous = is_contiguous;
-  using index_t = typename unigpu::detail::CupyIndex<is_narrow>::type;
+  using index_t = typename cupy::type_traits::conditional<is_narrow, int, ptrdiff_t>::type;
 
   __device__ CArray() : data_(nullptr), size_(1), shape_(), strides_() {}
 
@@ -110,7 +121,7 @@ template <class Element, bool is_contiguous, bool is_narrow>
 class CArray<Element, 0, is_contiguous, is_narrow> {
  public:
   static const int ndim = 0;
-  using index_t = typename unigpu::detail::CupyIndex<is_narrow>::type;
+  using index_t = typename cupy::type_traits::conditional<is_narrow, int, ptrdiff_t>::type;
 
   __device__ explicit CArray(Element* data = nullptr) : data_(data), size_(1) {}
 
