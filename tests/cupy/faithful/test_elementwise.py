@@ -129,7 +129,7 @@ def test_what_a_call_returns():
         (lambda x: MIX(x, None), TypeError, "Unsupported type"),
         (lambda x: MIX(x, x.astype(np.int32)), TypeError, "Type is mismatched"),
         (lambda x: MIX(x, x, x.astype(np.int32)), TypeError, "Type is mismatched"),
-        (lambda x: MIX(x, x, 1.0), TypeError, "Output arguments"),
+        (lambda x: MIX(x, x, np.float32(1)), TypeError, "Output arguments"),
         (lambda x: MIX(x, x[:2]), ValueError, "broadcast"),
         (lambda x: MIX(x, x, x[:1]), ValueError, "Out shape is mismatched"),
         (lambda x: MIX(1, 2), ValueError, "Loop size is undecided"),

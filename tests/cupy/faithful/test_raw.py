@@ -13,6 +13,7 @@ DriverError = cupy.cuda.driver.CUDADriverError
 SOURCE = r"""
 #include <cupy/carray.cuh>
 #include <cupy/complex.cuh>
+#include <cupy/float16.cuh>
 
 struct Point { double x; int n; };
 __constant__ float weights[4];
@@ -77,6 +78,7 @@ def test_a_kernel_writes_only_what_it_is_given():
     ("grid", "block", "seen"),
     [
         ((2, 3), (4,), [2, 3, 1, 4, 1, 1]),
+        ((2, 3.5), (4, 1, np.ceil(1.5)), [2, 3, 1, 4, 1, 2]),
         ((2, 0, 0), (0, 3, 2), [2, 1, 1, 1, 3, 2]),
         ((np.int64(2), np.int32(1), 3), (np.uint8(5),), [2, 1, 3, 5, 1, 1]),
     ],
@@ -89,7 +91,12 @@ def test_lengths_that_are_left_out_or_zero_are_one(grid, block, seen):
 
 @pytest.mark.parametrize(
     ("grid", "block", "error"),
-    [(1, ONE, TypeError), (ONE, [1], TypeError), (ONE, (2048,), DriverError)],
+    [
+        (1, ONE, TypeError),
+        ((2.0,), ONE, TypeError),
+        (ONE, [1], TypeError),
+        (ONE, (2048,), DriverError),
+    ],
 )
 def test_a_bad_geometry_is_refused(grid, block, error):
     with pytest.raises(error):

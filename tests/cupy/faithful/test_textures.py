@@ -103,6 +103,15 @@ def test_a_texture_sees_later_writes_to_linear_memory(name):
     assert out.tolist() == [[1, 2, 3, 4], [-1, -2, -3, -4]]
 
 
+def test_a_texture_may_be_dropped_while_a_kernel_has_its_number():
+    out = cupy.zeros(9, np.float32)
+    for place, scale in zip(out, range(9), strict=True):
+        handle = over(filled(GRID * scale))
+        MODULE.get_function("at2")((1,), (1,), (handle.ptr, place, *np.float32([1.5, 0.5])))
+        del handle
+    assert out.tolist() == list(range(9))
+
+
 def test_pitched_rows():
     x = cupy.arange(24, dtype=np.float32).reshape(3, 8)
 

@@ -22,7 +22,6 @@ from unigpu.cupy._kernels.texture import TextureObject
 from unigpu.cupy._kernels.variables import Variables
 
 _INVALID_IMAGE, _FILE_NOT_FOUND, _NOT_FOUND = 200, 301, 500
-_SHARED_BYTES_WITHOUT_ASKING = 48 << 10
 
 
 class Module:
@@ -32,6 +31,7 @@ class Module:
         self.ptr = 0
         self.mapping: dict[str, str] | None = None
         """The symbol of each name expression."""
+        self._functions: dict[str, Function] = {}
 
     def load_file(self, filename: str | bytes) -> None:
         """Loads a vendor's image for this device, or a binary that unigpu saved."""
@@ -53,9 +53,8 @@ class Module:
     def get_function(self, name: str | bytes) -> Function:
         """By its symbol. Raises `CUDADriverError` if there is none."""
         symbol = os.fsdecode(name)
-        self._require_loaded()
         if symbol not in self._functions:
-            self._functions.setdefault(symbol, Function(self, self._kernel(symbol)))
+            self._functions.setdefault(symbol, Function(self, symbol))
         return self._functions[symbol]
 
     def get_global_var(self, name: str | bytes) -> int:
@@ -63,8 +62,7 @@ class Module:
 
     def _adopt(self, module: runtime.Module, name_expressions: Sequence[str] = ()) -> None:
         self._module, self._variables = module, Variables(module)
-        self._functions: dict[str, Function] = {}
-        self.ptr = module.handle
+        self.ptr, self._functions = module.handle, {}
         entries = module._catalog.kernels
         self.mapping = {name: entries[module[name].name].symbol for name in name_expressions}
 
@@ -80,6 +78,7 @@ class Module:
             raise CUDADriverError(_NOT_FOUND, error.args[0]) from None
 
     def _kernel(self, symbol: str) -> Kernel:
+        self._require_loaded()
         module = self._module
         if module._is_foreign and (layout := module._contents.kernels.get(symbol)) is not None:
             sizes = [Element("struct", size, 1, f"{size} bytes") for _, size in layout]
@@ -97,14 +96,14 @@ class Module:
 class Function:
     """A kernel. `function(grid, block, args, shared_mem=0, stream=None)` queues it."""
 
-    def __init__(self, module: Module, kernel: Kernel) -> None:
+    def __init__(self, module: Module, funcname: str) -> None:
+        kernel = module._kernel(funcname)
         self.module, self.ptr, self._kernel = module, kernel.handle, kernel
         self._labels = [
             f"{kernel.name}: argument {position} ({parameter})"
             for position, parameter in enumerate(kernel._parameters, 1)
         ]
-        usual = min(_SHARED_BYTES_WITHOUT_ASKING, kernel.device.properties.max_shared_bytes)
-        self._max_dynamic_bytes = max(0, usual - kernel.attributes.static_shared_bytes)
+        self._max_dynamic_bytes = kernel._allowed_shared_bytes
         self._carveout = -1
 
     def __call__(
@@ -118,7 +117,7 @@ class Function:
     ) -> None:
         kernel, variables = self._kernel, self.module._variables
         blocks, threads = _dim3(grid, "grid"), _dim3(block, "block")
-        shared_bytes = _length(shared_mem, "shared_mem")
+        shared_bytes = int(shared_mem)
         if shared_bytes < 0:
             raise OverflowError(f"shared_mem cannot be negative, but is {shared_bytes}")
         if shared_bytes > self._max_dynamic_bytes:
@@ -170,14 +169,9 @@ def _dim3(lengths: tuple[int, ...], what: str) -> Dim3:
         raise TypeError(f"{what} must be a tuple, such as (128,), not {type(lengths).__name__}")
     if not lengths:
         raise IndexError(f"{what} is empty, but needs one to three lengths")
-    x, y, z = (_length(max(1, length), what) for length in (*lengths, 1, 1)[:3])
-    return x, y, z
-
-
-def _length(value: Any, what: str) -> int:
-    if isinstance(value, ndarray) and value.ndim == 0:
-        value = value.item()
+    x, y, z = (max(1, length) for length in (*lengths, 1, 1)[:3])
     try:
-        return operator.index(value)
+        first = operator.index(x.item() if isinstance(x, ndarray) else x)
     except TypeError:
-        raise TypeError(f"{what} takes integers, not {value!r}") from None
+        raise TypeError(f"the first length of {what} must be an integer, not {x!r}") from None
+    return first, int(y), int(z)  # CuPy cuts floats short here, and for `shared_mem`.

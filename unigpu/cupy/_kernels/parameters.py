@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 TEXTURE = "cudaTextureObject_t"
 
@@ -53,6 +54,16 @@ def type_name(dtype: np.dtype[Any]) -> str:
 
 def cpp_name(name: str) -> str:
     return _CPP_NAMES[name]
+
+
+def get_typename(dtype: DTypeLike, type_decls: set[str] | None = None) -> str:
+    """A dtype's name in C++. It is private in CuPy, but libraries that generate source call it."""
+    if dtype is None:
+        raise TypeError("dtype is None")
+    name = type_name(np.dtype(dtype))
+    if type_decls is not None and name.endswith("float16"):
+        type_decls.add(f"#include <cupy/{name}.cuh>")
+    return cpp_name(name)
 
 
 def parse(text: str, *, is_const: bool) -> tuple[ParameterInfo, ...]:

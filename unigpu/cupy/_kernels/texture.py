@@ -9,6 +9,7 @@ from __future__ import annotations
 import operator
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -21,7 +22,7 @@ from unigpu.backend import Textures
 from unigpu.cupy._arrays.array import ndarray, on_host
 from unigpu.cupy._cuda.errors import INVALID_VALUE, CUDARuntimeError
 from unigpu.cupy._cuda.memory import bytes_at
-from unigpu.cupy._device import device, settle
+from unigpu.cupy._device import device, park, settle
 from unigpu.cupy._kernels.texture_descriptors import (
     ChannelFormatDescriptor,
     TextureDescriptor,
@@ -165,6 +166,11 @@ class TextureObject:
         self.ResDesc, self.TexDesc = ResDesc, TexDesc
         self._snapshots: dict[Device, tuple[Texture, object]] = {}
         self._for_launch()
+
+    def __del__(self, park: Callable[[object, int], None] = park) -> None:
+        # A queued kernel may have only the number that `ptr` gave.
+        for texture, _ in vars(self).get("_snapshots", {}).values():
+            park(texture, texture._argument.nbytes)
 
     @property
     def ptr(self) -> int:
