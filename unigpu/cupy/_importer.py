@@ -38,7 +38,7 @@ class StandIn(ModuleType):
         if not name.isidentifier() or name.startswith("_"):
             return False
         try:
-            vars(self).get(name) or _find(self.__name__, name)
+            _find(self.__name__, name)
         except (NotImplementedError, ImportError):
             return False
         return True
@@ -107,11 +107,6 @@ class _Finder:
         module.__file__ = __file__
         if name == "cupy":
             vars(module)["__version__"] = _catalog.VERSION
-        elif name == "cupyx.scipy.fft":  # For `scipy.fft.set_backend`.
-            vars(module)["__ua_domain__"] = "numpy.scipy.fft"
-            vars(module)["__ua_function__"] = lambda function, args, kwargs: getattr(
-                module, function.__name__
-            )(*args, **kwargs)
 
 
 _finder = _Finder()

@@ -21,11 +21,11 @@ from unigpu.cupy._arrays.storage import (
     Host,
     Stored,
     allocate,
-    allocate_like,
     as_order,
     as_shape,
     on_device,
     on_host,
+    supported,
     view_at,
 )
 from unigpu.cupy._arrays.ufuncs import ufunc
@@ -36,6 +36,7 @@ from unigpu.cupy._missing import lacking
 __all__ = ["empty", "flatiter", "from_host", "ndarray", "on_device", "on_host"]
 
 Method = Callable[..., Any]
+_OPERANDS = (Stored, int, float, complex, np.generic)
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 
 
@@ -45,17 +46,24 @@ def _method(name: str, parameters: str, host: Method | None = None, **defaults: 
     required = sum(each.endswith("!") for each in names)
     names = [each.rstrip("!") for each in names]
 
+    known = frozenset(names)
+
     def method(self: ndarray, *args: Any, **kwargs: Any) -> Any:
-        given = dict(zip(names, args, strict=False))
-        if len(args) > len(names) or not kwargs.keys() <= set(names[len(args) :]):
-            raise TypeError(f"CuPy's ndarray.{name} takes ({', '.join(names)}), and no more")
-        given = defaults | given | kwargs
-        if missing := [each for each in names[:required] if each not in given]:
-            raise TypeError(f"ndarray.{name} is missing its argument {missing[0]!r}")
-        require_on_device(given.get("out"), f"the output of {name}")
-        leading = [given.pop(each) for each in names[:required]]
+        call = Call(self)
+        if not (args or kwargs or required):
+            return call(function, [self], defaults)
+        given = dict(zip(names, args, strict=False), **kwargs)
+        if len(given) < len(args) + len(kwargs) or not known.issuperset(kwargs):
+            raise TypeError(f"CuPy's ndarray.{name} takes ({', '.join(names)}), each once")
+        operands = [self]
+        for each in names[:required]:
+            if each not in given:
+                raise TypeError(f"ndarray.{name} is missing its argument {each!r}")
+            operands.append(given.pop(each))
+        if "out" in given:
+            require_on_device(given["out"], f"the output of {name}")
         given = {key: value for key, value in given.items() if value is not None or key == "axis"}
-        return Call(self if type(self) is not ndarray else None)(function, [self, *leading], given)
+        return call(function, operands, defaults | given)
 
     method.__name__ = name
     return method
@@ -67,7 +75,7 @@ def _operator(host: np.ufunc, form: str = "") -> Method:
     def method(self: ndarray, other: Any) -> Any:
         if form == "in place":
             return function(self, other, self)
-        if not isinstance(other, Stored | int | float | complex | np.generic):
+        if not isinstance(other, _OPERANDS):
             handler = getattr(other, "__array_ufunc__", ...)
             if handler is None or (
                 handler is ... and getattr(other, "__array_priority__", 0) > 100
@@ -280,10 +288,8 @@ class ndarray(Stored):
         letter = as_order(order, "C", "CFA")
         if self._c_contiguous and letter == "C" and not copy:
             return self._view(self._host.reshape(*shape))
-        call = Call(self)
-        call.keeps_layout = True
         options = {"order": letter} | ({} if copy is None else {"copy": copy})
-        return call(np.ndarray.reshape, [self, *shape], options)
+        return Call(self, True)(np.ndarray.reshape, [self, *shape], options)
 
     def ravel(self, order: str | None = "C") -> Any:
         letter = as_order(order, "C")
@@ -338,7 +344,9 @@ class ndarray(Stored):
         fits = {"K": True, "A": c or f, "C": c, "F": f}[letter]
         if not copy and fits and np.dtype(dtype) == self.dtype:
             return self
-        return from_host(on_host(self), np.dtype(dtype), letter)
+        letter = "CF"[f and not c] if letter == "A" else letter
+        copied: ndarray = Call(None, True)(np.array, [self, supported(dtype)], {"order": letter})
+        return copied
 
     def copy(self, order: str | None = "C") -> ndarray:
         return self.astype(self.dtype, order)
@@ -597,7 +605,6 @@ def empty(shape: Any, dtype: DTypeLike | None = float, order: str | None = "C") 
 
 def from_host(host: Host, dtype: DTypeLike | None = None, order: str = "C") -> ndarray:
     """A copy of a NumPy array."""
-    result: ndarray = allocate_like(host, dtype, order)
-    with np.errstate(all="ignore"):
-        on_host(result)[...] = host
+    wanted = supported(host.dtype if dtype is None else dtype)
+    result: ndarray = Call(None, True)(np.array, [host, wanted], {"order": order})
     return result

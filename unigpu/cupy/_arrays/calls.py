@@ -6,12 +6,16 @@ call. So a result needs no copy to become an array that a kernel can take.
 
 from __future__ import annotations
 
+import contextvars
+import functools
+import importlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+import unigpu
 from unigpu._runtime.native.core import address_of
 from unigpu.cupy._arrays.exchange import shared_from
 from unigpu.cupy._arrays.storage import (
@@ -27,38 +31,57 @@ from unigpu.cupy._cuda.memory import MemoryPointer
 from unigpu.cupy._cuda.pools import PooledMemory, take_over
 from unigpu.cupy._device import device, settle
 
-MOST_IDLE_BYTES = 256 << 20
-_LARGE_BYTES = 1 << 20
 PLAIN = frozenset({bool, int, float, complex, str, bytes, type(None), type(...), type})
+
+
+_NUMBERS = (int, float, complex, np.generic)
+_NUMPYS = (np.ndarray, np.generic, np.dtype)
+_IS_NUMPY_2 = int(np.__version__.split(".")[0]) >= 2
+_allocator_of = importlib.import_module(
+    "numpy._core.multiarray" if _IS_NUMPY_2 else "numpy.core.multiarray"
+).get_handler_name
+
+
+@functools.cache
+def _settings(dev: unigpu.Device) -> contextvars.Context:
+    """NumPy keeps its allocator and its error state in context variables. Running in a copy of
+    these costs a tenth of what setting and restoring them would."""
+    context = contextvars.Context()
+    context.run(dev.managed_numpy().__enter__)
+    if _IS_NUMPY_2:
+        context.run(np.seterr, all="ignore")  # A GPU gives inf and nan without a word.
+    return context
 
 
 class Call:
     """One call. It remembers its operands, to know a view of one among the results."""
 
-    keeps_layout = False
-    """Otherwise a new array is C-ordered, as CuPy makes it, where NumPy would follow the input."""
+    __slots__ = ("device", "keeps_layout", "like", "operands")
 
-    def __init__(self, like: Stored | None = None) -> None:
-        """New arrays have the class of `like`."""
+    def __init__(self, like: Stored | None = None, keeps_layout: bool = False) -> None:
+        """New arrays have the class of `like`. Unless `keeps_layout`, they are C-ordered, as CuPy
+        makes them, where NumPy would follow the input."""
         self.operands: list[Stored] = []
-        self.like, self.device = like, device()
+        self.like, self.keeps_layout, self.device = like, keeps_layout, device()
         settle()
 
     def __call__(
         self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:
-        return self.to_device(self.on_host(function, args, kwargs))
+        result = self.on_host(function, args, kwargs)
+        return self._array(result) if type(result) is np.ndarray else self.to_device(result)
 
     def on_host(
         self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:
         """Gives the result as NumPy made it."""
-        args = [self.to_host(arg) for arg in args]
-        kwargs = {name: self.to_host(arg) for name, arg in kwargs.items()}
-        # A GPU gives inf and nan without a word.
+        if not PLAIN.issuperset(map(type, kwargs.values())):
+            kwargs = {name: self.to_host(arg) for name, arg in kwargs.items()}
+        if not _IS_NUMPY_2:
+            function = np.errstate(all="ignore")(function)
+        args = list(map(self.to_host, args))
         try:
-            with self.device.managed_numpy(), np.errstate(all="ignore"):
-                return function(*args, **kwargs)
+            return _settings(self.device).copy().run(function, *args, **kwargs)
         except MemoryError as error:
             if not hasattr(error, "dtype"):  # NumPy's own has the array's shape and dtype.
                 raise
@@ -71,12 +94,12 @@ class Call:
             return value
         if isinstance(value, Stored):
             self.operands.append(value)
-            return for_writing(value)
+            return for_writing(value) if value._memory._is_watched else value._host
         if kind is list or kind is tuple:
             return value if PLAIN.issuperset(map(type, value)) else kind(map(self.to_host, value))
         if kind is slice:
             return slice(*map(self.to_host, (value.start, value.stop, value.step)))
-        if isinstance(value, np.ndarray | np.generic | np.dtype):
+        if isinstance(value, _NUMPYS):
             return value
         return self.other_to_host(value)
 
@@ -88,7 +111,7 @@ class Call:
         if isinstance(value, np.ndarray):
             return self._array(value)
         if isinstance(value, np.generic):  # CuPy has no scalars of its own.
-            return self._copy(np.asarray(value))
+            return self._copy(value)
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             return type(value)(*map(self.to_device, value))
         if type(value) is list or type(value) is tuple:
@@ -104,45 +127,51 @@ class Call:
         for operand in self.operands:
             if host is operand._host:
                 return operand
-        if not host.size or type(host) is not np.ndarray:
-            return self._copy(np.asarray(host))
-        address, root = address_of(host), host
-        while isinstance(root.base, np.ndarray):
-            root = root.base
-        for operand in self.operands if host.base is not None else ():
-            memory = operand._memory
-            if 0 <= (offset := address - memory.ptr) < memory.size:
-                if not host.flags.writeable:  # CuPy has no read-only arrays.
-                    pointer = MemoryPointer(memory, offset)
-                    host = view_at(pointer, host.shape, host.dtype, host.strides)
-                return operand._view(host)
+        root = host
+        if host.base is not None:
+            if (view := self._as_view(host)) is not None:
+                return view
+            while isinstance(root.base, np.ndarray):
+                root = root.base
+        if host.dtype.hasobject and host.ndim == 1 and any(map(np.ndim, host)):
+            return self.to_device(list(host))
         flags = host.flags
         fits = flags.c_contiguous or (self.keeps_layout and flags.f_contiguous)
         # A part of a larger allocation would hide an overrun from the checker.
         is_whole = fits and flags.writeable and root.nbytes == host.nbytes
-        if is_whole and self.device.pointer_kind(address) == "managed":
-            supported(host.dtype)
-            memory = PooledMemory._over(address, host.nbytes, host, self.device)
-            if take_over(memory):
-                self._limit_idle(host.nbytes)
-                return self._new(host, memory)
+        if is_whole and type(host) is np.ndarray and _allocator_of(root) == "unigpu_managed":
+            return self._adopt(host)
         return self._copy(host)
 
-    def _copy(self, host: Host) -> Any:
-        result = allocate_like(host, None, "K" if self.keeps_layout else "C")
-        for_writing(result)[...] = host
-        return result if self.like is None else self._new(result._host, result._memory)
+    def _as_view(self, host: Host) -> Any:
+        address = address_of(host)
+        for operand in self.operands:
+            memory = operand._memory
+            if 0 <= (offset := address - memory.ptr) < memory.size:
+                # CuPy has no read-only arrays, and no matrices.
+                if not host.flags.writeable or type(host) is not np.ndarray:
+                    pointer = MemoryPointer(memory, offset)
+                    host = view_at(pointer, host.shape, host.dtype, host.strides)
+                return operand._view(host)
+        return None
 
-    def _new(self, host: Host, memory: Any) -> Any:
-        cls = Stored._public if self.like is None else type(self.like)
-        return cls._of(host, memory, None, self.like)
+    def _copy(self, host: Any) -> Any:
+        dtype = supported(host.dtype.newbyteorder("="))
+        order = "K" if self.keeps_layout else "C"
+        return self._adopt(self.on_host(np.array, [host, dtype], {"order": order}))
 
-    def _limit_idle(self, nbytes: int) -> None:
-        """A suite's arrays come in many sizes, and the pool would keep some of each."""
-        if nbytes > _LARGE_BYTES:
-            pool = self.device._context.pools["managed"]
-            if pool.listed_bytes() > MOST_IDLE_BYTES + 4 * nbytes:
-                pool.trim()
+    def _adopt(self, host: Host) -> Any:
+        """`host` is a whole allocation of the managed pool, which nothing else uses."""
+        supported(host.dtype)
+        nbytes, like = host.nbytes, self.like
+        memory: Any = PooledMemory._over(
+            address_of(host) if nbytes else 0, nbytes, host, self.device
+        )
+        if not take_over(memory):
+            result = allocate_like(host, None, "K")
+            for_writing(result)[...] = host
+            host, memory = result._host, result._memory
+        return (Stored._public if like is None else type(like))._of(host, memory, None, like)
 
 
 def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -151,7 +180,9 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def require_on_device(value: Any, what: str) -> None:
     """Refuses host data where CuPy takes only its own arrays, a sequence of them, or a number."""
-    if isinstance(value, list | tuple) and not any(map(np.isscalar, value)):
+    if isinstance(value, Stored):
+        return
+    if isinstance(value, list | tuple) and not any(isinstance(x, _NUMBERS) for x in value):
         for each in value:
             require_on_device(each, what)
     elif isinstance(value, np.ndarray | list | tuple | range):

@@ -50,8 +50,10 @@ class Stored:
 
 def supported(dtype: DTypeLike | None) -> np.dtype[Any]:
     found = np.dtype(dtype)
+    if found.isnative and found.char in _NUMBERS:
+        return found
     is_plain_bytes = found.kind == "V" and found.itemsize and not (found.hasobject or found.shape)
-    if found.byteorder == ">" or not (found.char in _NUMBERS or is_plain_bytes):
+    if not is_plain_bytes:
         raise ValueError(f"Unsupported dtype {found}")
     return found
 

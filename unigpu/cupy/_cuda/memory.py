@@ -44,7 +44,6 @@ class BaseMemory:
     _whole: ArrayBase | None = None
     _is_watched = False
     """Whether a checker must be told what the host may have written."""
-    _when_dropped: Callable[[], object] | None = None
 
     @classmethod
     def _over(cls, address: int, nbytes: int, owner: object, home: unigpu.Device) -> Self:
@@ -57,8 +56,10 @@ class BaseMemory:
 
     def __del__(self, park: Callable[[object, int], None] = park) -> None:
         park(self._owner, self.size)
-        if self._when_dropped is not None:
-            self._when_dropped()
+        self._when_dropped()
+
+    def _when_dropped(self) -> None:
+        """For an allocator that wants to know."""
 
     @property
     def device(self) -> devices.Device:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -26,7 +27,9 @@ class PinnedMemoryPointer(np.ndarray[Any, Any]):
     ptr: int
 
     def __new__(cls, mem: PinnedMemory, offset: int) -> PinnedMemoryPointer:
-        self = mem._bytes[offset:].view(cls)
+        # Not a view of `mem._bytes`, or NumPy would make that the base of arrays made from this.
+        window: Any = (ctypes.c_ubyte * (mem.size - offset)).from_buffer(mem._bytes.data, offset)
+        self = super().__new__(cls, len(window), np.uint8, window)
         self.mem, self.ptr = mem, mem.ptr + offset
         return self
 

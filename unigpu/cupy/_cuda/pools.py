@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
 
+import unigpu
 from unigpu.cupy._cuda.errors import OutOfMemoryError
 from unigpu.cupy._cuda.memory import (
-    BaseMemory,
     Memory,
     MemoryPointer,
     UnownedMemory,
@@ -23,6 +23,7 @@ from unigpu.cupy._device import device, settle
 
 Allocator = Callable[[int], MemoryPointer]
 _UNIT_BYTES = 512
+_MOST_IDLE_BYTES = 128 << 20
 _PLAIN = (malloc_async, malloc_managed)
 
 
@@ -66,17 +67,21 @@ def _tell_hooks(event: str, **facts: int) -> None:
 class PooledMemory(Memory):
     """What a pool's pointers point into."""
 
+    _pool: MemoryPool | None = None
+
     def free(self) -> None:
         """Gives it back to the pool's count. The bytes last until it is dropped."""
-        uncount, self._when_dropped = self._when_dropped, None
-        if uncount is not None:
-            uncount()
+        pool, self._pool = self._pool, None
+        if pool is not None:
+            pool._uncount(self)
+
+    _when_dropped = free
 
 
 class MemoryPool:
     def __init__(self, allocator: Allocator | None = None) -> None:
         self._allocator = None if allocator in _PLAIN else allocator
-        self._used = self._total = self._free_blocks = 0
+        self._used = self._total = self._free_blocks = self._unswept = 0
         self._limit: int | None = None
 
     def malloc(self, size: int) -> MemoryPointer:
@@ -89,33 +94,50 @@ class MemoryPool:
         self._count(memory)
         return MemoryPointer(memory, 0)
 
-    def _count(self, memory: BaseMemory) -> None:
+    def _count(self, memory: PooledMemory) -> None:
         size = memory.size
         if not size:
             return
         rounded, is_heard = -(-size // _UNIT_BYTES) * _UNIT_BYTES, bool(_thread.hooks)
-        if (limit := self.get_limit()) and self._used + rounded > limit:
+        if self._limit != 0 and 0 < self.get_limit() < self._used + rounded:
             gc.collect()
-            if self._used + rounded > limit:
-                raise OutOfMemoryError(rounded, self._total, limit)
-        place = {"mem_size": rounded, "mem_ptr": memory.ptr, "pmem_id": id(memory)}
+            if self._used + rounded > self.get_limit():
+                raise OutOfMemoryError(rounded, self._total, self.get_limit())
         if is_heard:
             _tell_hooks("malloc_preprocess", size=size, mem_size=rounded)
             if self._used + rounded > self._total:
                 _tell_hooks("alloc_preprocess", mem_size=rounded)
                 _tell_hooks("alloc_postprocess", mem_size=rounded, mem_ptr=memory.ptr)
         self._used += rounded
-        self._total, self._free_blocks = max(self._total, self._used), max(self._free_blocks - 1, 0)
-        memory._when_dropped = partial(self._uncount, place)
+        memory._pool = self
+        if self._used > self._total:
+            self._total = self._used
+        if self._free_blocks:
+            self._free_blocks -= 1
         if is_heard:
+            place = {"mem_size": rounded, "mem_ptr": memory.ptr, "pmem_id": id(memory)}
             _tell_hooks("malloc_postprocess", size=size, **place)
+        self._unswept += size
+        if self._unswept > _MOST_IDLE_BYTES:
+            self._sweep(memory._home, size)
 
-    def _uncount(self, place: dict[str, int], thread: _PerThread = _thread) -> None:
-        self._used -= place["mem_size"]
+    def _uncount(
+        self, memory: PooledMemory, thread: _PerThread = _thread, unit: int = _UNIT_BYTES
+    ) -> None:
+        """The defaults serve at exit, when the module's globals may be gone."""
+        rounded = -(-memory.size // unit) * unit
+        self._used -= rounded
         self._free_blocks += 1
         if thread.hooks:
+            place = {"mem_size": rounded, "mem_ptr": memory.ptr, "pmem_id": id(memory)}
             _tell_hooks("free_preprocess", **place)
             _tell_hooks("free_postprocess", **place)
+
+    def _sweep(self, home: unigpu.Device, latest_size: int) -> None:
+        """A suite's arrays come in many sizes, and unigpu's pool would keep some of each."""
+        self._unswept, pool = 0, home._context.pools["managed"]
+        if pool.listed_bytes() > _MOST_IDLE_BYTES + 4 * latest_size:
+            pool.trim()
 
     def free_all_blocks(self, stream: object = None) -> None:
         self._total, self._free_blocks = self._used, 0
@@ -172,7 +194,7 @@ class PythonFunctionAllocator:
         address = self._malloc(size, 0) if size else 0
         memory = UnownedMemory(address, size, None, 0)
         if size:
-            memory._when_dropped = partial(self._free, address, 0)
+            vars(memory)["_when_dropped"] = partial(self._free, address, 0)
         return MemoryPointer(memory, 0)
 
 
@@ -208,9 +230,9 @@ def alloc(size: int) -> MemoryPointer:
     return get_allocator()(size)
 
 
-def take_over(memory: BaseMemory) -> bool:
+def take_over(memory: PooledMemory) -> bool:
     """Counts what NumPy allocated as the current allocator's, unless that is the program's own."""
-    allocator = get_allocator()
+    allocator = _thread.allocator or _allocator
     pool: Any = getattr(allocator, "__self__", None)
     if getattr(allocator, "__func__", None) is MemoryPool.malloc and pool._allocator is None:
         pool._count(memory)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+import importlib
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -84,7 +84,11 @@ def empty_like(
 
 
 def get_array_module(*args: object) -> Any:
-    return sys.modules["cupy"] if any(isinstance(arg, ndarray | Box) for arg in args) else np
+    return (
+        importlib.import_module("cupy")
+        if any(isinstance(arg, ndarray | Box) for arg in args)
+        else np
+    )
 
 
 def copyto(dst: ndarray, src: Any, casting: str = "same_kind", where: Any = None) -> None:

@@ -29,7 +29,14 @@ HOST_RESULTS = {
 ARRAY_RESULTS = _in("cupy", "allclose array_equal array_equiv count_nonzero linalg.matrix_rank")
 
 # The names that start so choose their results' layout. All others give C's order.
-KEEP_LAYOUT = ("cupy.linalg.eigh", "cupy.asfortranarray", "cupy.require", "cupy.astype")
+KEEP_LAYOUT = (
+    "cupy.linalg.eigh",
+    "cupy.linalg.qr",
+    "cupy.linalg.solve",
+    "cupy.asfortranarray",
+    "cupy.require",
+    "cupy.astype",
+)
 
 # CuPy's name for a parameter, and NumPy's or SciPy's.
 RENAMED = {"interpolation": "method", "tol": "rtol"}
@@ -40,5 +47,13 @@ WITHOUT_EFFECT = {
     *("float64_coords", "overwrite_x", "plan"),
 }
 
-# SciPy's functions of these names do something else: CuPy's take a kernel, not a Python function.
-LACKING = _in("cupyx.scipy.ndimage", "generic_filter generic_filter1d")
+# SciPy's mean something else. CuPy's generic filters take a kernel, and the state of its recursive
+# filters has another form.
+LACKING = {
+    *_in("cupyx.scipy.ndimage", "generic_filter generic_filter1d"),
+    *_in("cupyx.scipy.signal", "lfilter_zi lfiltic sosfilt_zi"),
+}
+LACKING_ARGUMENTS = {"zi"}
+
+# Their `structure` may be a tuple, which is the shape of a box.
+TAKE_A_BOX = "cupyx.scipy.ndimage.binary_"

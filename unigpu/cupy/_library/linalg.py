@@ -39,11 +39,20 @@ def inv(a: Host) -> Any:
     return _or_nan(np.linalg.inv, a)
 
 
+def _as_cusolver(x: Host, a: Host) -> Host:
+    """It leaves the result for a single matrix in Fortran's order."""
+    return np.asarray(x, order="F" if a.ndim == 2 else "C")
+
+
 def solve(a: Host, b: Host) -> Any:
-    return _or_nan(np.linalg.solve, a, b)
+    return _as_cusolver(_or_nan(np.linalg.solve, a, b), a)
 
 
 def eigh(a: Host, UPLO: Any = "L") -> Any:
-    """cuSOLVER leaves one matrix's vectors in Fortran's order."""
     found = np.linalg.eigh(a, UPLO)
-    return found._replace(eigenvectors=np.asarray(found[1], order="F" if a.ndim == 2 else "C"))
+    return found._replace(eigenvectors=_as_cusolver(found.eigenvectors, a))
+
+
+def qr(a: Host, mode: Any = "reduced") -> Any:
+    found = np.linalg.qr(a, mode)
+    return found._replace(Q=_as_cusolver(found.Q, a)) if hasattr(found, "Q") else found

@@ -41,3 +41,13 @@ def asfarray(a: Any, dtype: Any = np.float64) -> Host:
 def byte_bounds(a: Host) -> tuple[int, int]:
     low, high = extent(a.shape, a.strides, a.itemsize)
     return address_of(a) + low, address_of(a) + high
+
+
+def shares_memory(a: Host, b: Host, max_work: Any = "MAY_SHARE_EXACT") -> bool:
+    if max_work not in ("MAY_SHARE_BOUNDS", "MAY_SHARE_EXACT"):
+        raise NotImplementedError("CuPy's max_work is 'MAY_SHARE_BOUNDS' or 'MAY_SHARE_EXACT'")
+    return np.may_share_memory(a, b) and (max_work == "MAY_SHARE_BOUNDS" or np.shares_memory(a, b))
+
+
+def may_share_memory(a: Host, b: Host, max_work: Any = "MAY_SHARE_BOUNDS") -> bool:
+    return shares_memory(a, b, max_work)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import copy
 import functools
 from collections.abc import Callable
@@ -58,10 +59,12 @@ class LibraryCall(Call):
 def callback(function: Callable[..., Any]) -> Callable[..., Any]:
     """The program's function, for NumPy or SciPy to call with their arrays."""
 
+    outside = contextvars.copy_context()  # Where NumPy allocates as usual.
+
     def for_host(*args: Any, **kwargs: Any) -> Any:
         call = LibraryCall()
         given = [call.attribute(each) if isinstance(each, np.ndarray) else each for each in args]
-        result = function(*given, **kwargs)
+        result = outside.copy().run(function, *given, **kwargs)
         return LibraryCall().to_host(result)
 
     return for_host
@@ -93,7 +96,10 @@ class Box(metaclass=_BoxType):
             hooks = {x: staticmethod(callback(getattr(self, x))) for x in names if hasattr(host, x)}
             host = type(host.__name__, (host,), hooks)
         # SciPy would share the arrays of a matrix that it is given, and those are the host's.
-        return host(*(each.copy() if _is_sparse(each) else each for each in args), **kwargs)
+        inside = host(*(each.copy() if _is_sparse(each) else each for each in args), **kwargs)
+        if _is_sparse(inside) and inside.dtype.char not in "?fdFD":
+            raise ValueError("Only bool, float32, float64, complex64 and complex128 are supported")
+        return inside
 
     @classmethod
     def _holding(cls, inside: object) -> Box:
@@ -134,7 +140,7 @@ def _is_sparse(value: object) -> bool:
 def _call_method(self: Box, name: str, /, *args: Any, **kwargs: Any) -> Any:
     if name.strip("_").lstrip("ri") in _ARITHMETIC or name in ("dot", "multiply"):
         require_on_device(args[0] if args else None, f"{type(self).__name__}.{name}")
-    call = LibraryCall()
+    call = LibraryCall(None, name in ("toarray", "todense") and bool(args or kwargs))
     result = call.on_host(getattr(self._inside, name), args, kwargs)
     return self if result is self._inside else call.to_device(result)
 

@@ -17,6 +17,8 @@ _ARRAYS = ("_arrays.array", "_arrays.ufuncs", "_arrays.exchange", "_library.basi
 # may also have a function `find`, which makes a family of functions on request.
 OWN = {
     "cupy": (*_ARRAYS, "_cuda.devices", *_MEMORY, "_library.extras"),
+    "cupy._core": ("_library.internals",),
+    "cupy._core.internal": ("_library.internals",),
     "cupy.cuda": (*_CUDA, "_cuda.runtime"),
     "cupy.cuda.cufft": ("_library.plans",),
     "cupy.cuda.device": ("_cuda.devices",),
@@ -36,7 +38,7 @@ OWN = {
     "cupyx": ("_library.extras",),
     "cupyx.profiler": ("_library.extras", "_cuda.ranges"),
     "cupyx.scipy": ("_library.extras",),
-    "cupyx.scipy.fft": ("_library.transforms",),
+    "cupyx.scipy.fft": ("_library.transforms", "_library.scipy_backend"),
     "cupyx.scipy.fftpack": ("_library.transforms",),
     "cupyx.scipy.sparse": ("_library.sparse",),
 }
@@ -50,6 +52,8 @@ HOSTS = {
     "cupy.linalg": (".linalg", "numpy.linalg"),
     "cupy.polynomial.polynomial": ("numpy.polynomial.polynomial",),
     "cupy.polynomial.polyutils": ("numpy.polynomial.polyutils",),
+    "cupyx.scipy.fft": (".scipy_like",),
+    "cupyx.scipy.linalg": (".scipy_like",),
 }
 
 

@@ -53,7 +53,9 @@ def assert_array_list_equal(
 def _sample(values: Any, shape: Any, xp: Any, dtype: Any, order: str = "C") -> Any:
     kind = np.dtype(dtype).kind
     values = values % 2 == 0 if kind == "b" else values * (1 + 1j) if kind == "c" else values
-    return (xp or sys.modules["cupy"]).array(values.astype(dtype).reshape(shape), order=order)
+    return (xp or importlib.import_module("cupy")).array(
+        values.astype(dtype).reshape(shape), order=order
+    )
 
 
 def shaped_arange(shape: Any, xp: Any = None, dtype: Any = np.float32, order: str = "C") -> Any:
@@ -76,13 +78,38 @@ def shaped_random(
     values: Any = source.randint(2, size=shape) if kind == "b" else scale * source.rand(*shape)
     if kind == "c":
         values = values + 1j * scale * source.rand(*shape)
-    return (xp or sys.modules["cupy"]).asarray(values, dtype, order)
+    return (xp or importlib.import_module("cupy")).asarray(values, dtype, order)
 
 
 def product(parameter: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:
     names = sorted(parameter)
     rows = itertools.product(*(parameter[name] for name in names))
     return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def parameterize(*params: Mapping[str, Any]) -> Callable[[type], None]:
+    """Replaces a class of tests with a subclass for each set of attributes."""
+
+    def decorate(cls: type) -> None:
+        for number, attributes in enumerate(params):
+            members = {
+                key: staticmethod(value) if inspect.isfunction(value) else value
+                for key, value in attributes.items()
+            }
+            variant = type(f"{cls.__name__}_param_{number}", (cls,), members)
+            variant.__module__ = cls.__module__
+            setattr(sys.modules[cls.__module__], variant.__name__, variant)
+
+    return decorate
+
+
+def slow(test: Test) -> Any:
+    return importlib.import_module("pytest").mark.slow(test)
+
+
+def multi_gpu(gpu_num: int) -> Any:
+    mark = importlib.import_module("pytest").mark
+    return mark.skipif(gpu_num > 1, reason="the stand-in for CuPy has one device")
 
 
 def _supplying(names: Iterable[str | None], test: Test, wrapper: Test) -> Test:

@@ -138,9 +138,7 @@ class _Transform:
             return np.asarray(found.swapaxes(swapped, -1), self.dtypes[1], order)
 
         _engine()  # What an import allocates is not to lie in the device's memory.
-        call = Call()
-        call.keeps_layout = is_at_once
-        result = call(on_host, [a], {})
+        result = Call(None, is_at_once)(on_host, [a], {})
         return result.swapaxes(swapped, -1) if is_swapped else result
 
     @property

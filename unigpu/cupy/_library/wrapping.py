@@ -87,6 +87,9 @@ class _Function:
         self.name, self.host, self.signature = name, host, parse(parameters)
         ours = self.signature.parameters
         self.is_variadic = any(p.kind is Parameter.VAR_POSITIONAL for p in ours.values())
+        self.positional = [p.name for p in ours.values() if p.kind < Parameter.VAR_POSITIONAL]
+        self.required = sum(p.default is p.empty and p.kind not in _VARIADIC for p in ours.values())
+        self.rules = [(p.name, p.annotation) for p in ours.values() if p.annotation is not p.empty]
         self.keeps_layout = "order" in ours or name.startswith(differences.KEEP_LAYOUT)
         self.is_method = name in differences.METHODS
         self.theirs: dict[str, Parameter] | None = None
@@ -100,24 +103,28 @@ class _Function:
             and not _is_default(each.default, (self.theirs or {})[each.name].default)
         }
 
-    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        if not kwargs and self.required <= len(args) <= len(self.positional):
+            return dict(zip(self.positional, args, strict=False))  # `bind` takes much longer.
         try:
-            given = self.signature.bind(*args, **kwargs).arguments
+            return self.signature.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise TypeError(f"{self.name}{self.signature}: {error}") from None
-        host_data = None
-        for name, value in given.items():
-            rule = self.signature.parameters[name].annotation
+
+    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        given, host_data = self._bind(args, kwargs), None
+        for name, rule in self.rules:
+            if (value := given.get(name)) is None or isinstance(value, ndarray):
+                continue
             if rule == "either" and isinstance(value, np.ndarray):
                 host_data = value
-            elif rule in ("device", "either"):
+            else:
                 require_on_device(value, f"{name!r} of {self.name}")
         if self.is_method and isinstance(first := next(iter(given.values())), ndarray):
             return self._by_method(first, given)
         if not self.is_variadic:
             args, kwargs = self._for_host(given)
-        call = LibraryCall()
-        call.keeps_layout = self.keeps_layout
+        call = LibraryCall(None, self.keeps_layout)
         if host_data is not None or self.name in differences.HOST_RESULTS:
             args, kwargs = call.to_host(args), call.to_host(kwargs)
             if host_data is not None and call.operands:
@@ -150,7 +157,19 @@ class _Function:
 
     def _keyword(self, name: str, value: Any) -> dict[str, Any]:
         theirs = self.theirs
-        if theirs is None or name in theirs or any(p.kind in _VARIADIC for p in theirs.values()):
+        if (
+            name == "structure"
+            and type(value) is tuple
+            and self.name.startswith(differences.TAKE_A_BOX)
+        ):
+            return {name: np.ones(value, bool)}
+        if name in differences.LACKING_ARGUMENTS:
+            raise lacking(f"the argument {name!r} of {self.name}")
+        if (
+            theirs is None
+            or name in theirs
+            or any(p.kind is p.VAR_KEYWORD for p in theirs.values())
+        ):
             return {name: value}
         if differences.RENAMED.get(name) in theirs:
             return {differences.RENAMED[name]: value}
