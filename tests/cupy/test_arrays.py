@@ -179,3 +179,15 @@ def test_the_runtime_follows_the_device(monkeypatch):
     for spec, lanes in (("cpu", 32), ("cpu+warp64", 64)):
         monkeypatch.setenv("UNIGPU_BACKEND", spec)
         assert (cp.cuda.Device().attributes["WarpSize"], runtime.is_hip) == (lanes, False)
+
+
+def test_work_that_unigpu_queues_on_an_array_is_waited_for(checked):
+    dev, a = unigpu.device(), cp.zeros(4, np.float32)
+    kernel = dev.compile(SOURCE)["copy"]
+    kernel(a, cp.arange(4, dtype=np.float32), grid=1, block=4)
+    assert a.tolist() == [0, 1, 2, 3]
+    shared = dev.asarray(a)
+    assert a.sum() == 6
+    kernel(shared, dev.zeros(2, np.float32), grid=1, block=4)
+    with pytest.raises(unigpu.CheckError, match="out of bounds"):
+        a.sum()

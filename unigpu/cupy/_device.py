@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import weakref
 
 import unigpu
 from unigpu._runtime.device import Device
@@ -35,6 +36,8 @@ _lock = threading.Lock()
 _pending: dict[Device, object] = {}
 """For each device with launches that nothing has waited for, a mark of the latest."""
 _parked: list[tuple[object, int]] = []
+_lent: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
+_has_lent = False
 
 
 def device() -> Device:
@@ -54,6 +57,8 @@ def launched() -> None:
 
 def settle() -> None:
     """Waits for every launch, so that the host may touch arrays. Raises a fault or a finding."""
+    if _has_lent and _lent:
+        launched()
     if not (_pending or _parked):
         return
     done = len(_parked)
@@ -65,6 +70,13 @@ def settle() -> None:
                 del _pending[dev]
     if not _pending:  # Otherwise another thread has launched since.
         del _parked[:done]
+
+
+def lend(memory: object) -> None:
+    """Another library has it, and may queue work that we do not see. So while it lives, we wait
+    before all that the host does."""
+    global _has_lent
+    _lent[id(memory)], _has_lent = memory, True
 
 
 def park(memory: object, nbytes: int) -> None:

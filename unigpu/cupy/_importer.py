@@ -65,12 +65,10 @@ def _find(module: str, name: str) -> Any:
     try:
         return places.find(module, name, entry or "")
     except ModuleNotFoundError as error:
-        if error.name == "scipy":
-            advice = f"the stand-in's {module}.{name} needs SciPy: pip install 'unigpu[cupy]'"
-            raise ModuleNotFoundError(advice, name="scipy") from error
-        if not (error.name or "").startswith("scipy."):
+        if (error.name or "").partition(".")[0] != "scipy":
             raise
-        return placeholder(module, name)
+        advice = f"the stand-in's {module}.{name} needs SciPy: pip install 'unigpu[cupy]'"
+        raise ModuleNotFoundError(advice, name=error.name) from error
     except places.AbsentError:
         if entry == "":  # A constant: nothing could stand for it and refuse every use.
             raise lacking(f"{module}.{name}") from None

@@ -54,7 +54,13 @@ def test_values_are_numpys(expression):
         *("cp.add(a, a, out=h)", "cp.add(a, a, where=a > 1)", "a.sum(where=a > 1)"),
         *("cp.sum(a, initial=1)", "range(cp.asarray(3))", "len(a.sum())", "hash(a)"),
         *("a.astype('f8', casting='safe')", "cp.asarray([a.sum(), 1.0])", "a.set(h.astype('f8'))"),
-        *("a.set(a)", "a.get(out=a)", "cp.add.at(a.astype('i1'), [0], 1)", "memoryview(a)"),
+        *(
+            "a.set(a)",
+            "a.get(out=a)",
+            "cp.add.at(a.astype('i1'), [0], 1)",
+            "memoryview(a)",
+            "cp.clip(a, h, 9)",
+        ),
     ],
 )
 def test_host_data_and_numpys_extras_are_refused(mistake):

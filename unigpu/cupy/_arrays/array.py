@@ -31,6 +31,7 @@ from unigpu.cupy._arrays.storage import (
 from unigpu.cupy._arrays.ufuncs import ufunc
 from unigpu.cupy._cuda.devices import Device
 from unigpu.cupy._cuda.memory import MemoryPointer
+from unigpu.cupy._device import lend
 from unigpu.cupy._missing import lacking
 
 __all__ = ["empty", "flatiter", "from_host", "ndarray", "on_device", "on_host"]
@@ -60,8 +61,8 @@ def _method(name: str, parameters: str, host: Method | None = None, **defaults: 
             if each not in given:
                 raise TypeError(f"ndarray.{name} is missing its argument {each!r}")
             operands.append(given.pop(each))
-        if "out" in given:
-            require_on_device(given["out"], f"the output of {name}")
+        for each in given.keys() & {"out", "min", "max"}:
+            require_on_device(given[each], f"{each!r} of ndarray.{name}")
         given = {key: value for key, value in given.items() if value is not None or key == "axis"}
         return call(function, operands, defaults | given)
 
@@ -482,6 +483,7 @@ class ndarray(Stored):
 
     def __dlpack__(self, **options: Any) -> Any:
         on_host(self)
+        lend(self._memory)
         return on_device(self).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:

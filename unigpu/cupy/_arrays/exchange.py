@@ -11,14 +11,12 @@ import unigpu
 from unigpu._runtime.native.core import address_of
 from unigpu.cupy._arrays.storage import Stored, extent, on_host, supported, view_at
 from unigpu.cupy._cuda.memory import MemoryPointer, UnownedMemory
-from unigpu.cupy._cuda.streams import get_current_stream
-from unigpu.cupy._device import device
-
-_LEGACY_STREAM = 1
+from unigpu.cupy._device import device, lend
 
 
 def array_interface(a: Stored) -> dict[str, Any]:
     host = on_host(a)
+    lend(a._memory)
     return {
         "version": 3,
         "shape": host.shape,
@@ -26,7 +24,7 @@ def array_interface(a: Stored) -> dict[str, Any]:
         "descr": host.dtype.descr,
         "strides": None if host.flags.c_contiguous else host.strides,
         "data": (address_of(host) if host.size else 0, False),
-        "stream": get_current_stream().ptr or _LEGACY_STREAM,
+        "stream": None,  # No work is pending, after the wait above.
     }
 
 
@@ -44,7 +42,9 @@ def shared_from(obj: Any) -> Any:
         raise ValueError("CuPy currently does not support masked arrays.")
     dtype = np.dtype(interface["typestr"])
     dtype = np.dtype(interface["descr"]) if dtype.kind == "V" and "descr" in interface else dtype
-    return _share(interface["data"][0], interface["shape"], interface.get("strides"), dtype, obj)
+    found = _share(interface["data"][0], interface["shape"], interface.get("strides"), dtype, obj)
+    lend(found._memory)
+    return found
 
 
 def _share(address: int, shape: Any, strides: Any, dtype: np.dtype[Any], owner: object) -> Any:
@@ -85,6 +85,7 @@ def from_dlpack(array: Any, *, device: object = None, copy: bool | None = None) 
         )
         other.synchronize()
         found = from_device(other)
+        lend(found._memory)
     return found.copy("K") if copy else found  # type: ignore[attr-defined]
 
 

@@ -108,7 +108,7 @@ class Box(metaclass=_BoxType):
         return self
 
     def __reduce__(self) -> Any:
-        return box, (self._inside,)
+        return box, (LibraryCall().to_host(self),)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
