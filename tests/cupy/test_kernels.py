@@ -203,9 +203,23 @@ def test_a_path_is_code_for_this_device(tmp_path):
     cupy.RawModule(path=str(path)).get_function("fill")((1,), (1,), (x, 3))
     assert x.item() == 3
 
+    path.with_suffix(".image").write_bytes(binary.image)  # It records only sizes.
+    untyped = cupy.RawModule(path=str(path.with_suffix(".image"))).get_function("fill")
+    untyped((1,), (1,), (x, -4))
+    assert x.item() == -4
+    with pytest.raises(TypeError, match="takes 4 bytes"):
+        untyped((1,), (1,), (x, 0.5))
+
     path.with_suffix(".cubin").write_bytes(b"\x7fELF" + bytes(100))
     with pytest.raises(cupy.cuda.driver.CUDADriverError, match="give its source"):
         cupy.RawModule(path=str(path.with_suffix(".cubin"))).compile()
+
+
+def test_a_dtype_is_spelled_in_cpp():
+    headers = set()
+    names = [cupy._core._scalar.get_typename(each, headers) for each in (np.int8, "F", "e")]
+    assert names == ["signed char", "thrust::complex<float>", "float16"]
+    assert headers == {"#include <cupy/float16.cuh>"}
 
 
 def test_what_is_lacking_says_so():
