@@ -93,6 +93,13 @@ def test_a_finding_belongs_to_whatever_queued_the_kernel(project):
             def test_3_skips(self): store(7); self.skipTest("too late")
             def test_4_fine(self): store(0)
 
+        class TestShared:
+            @classmethod
+            def teardown_class(cls): store(10)
+            def test_first(self): pass
+            @pytest.mark.skip
+            def test_last(self): pass
+
         def test_wrapped():
             try:
                 store(8); DEVICE.synchronize()
@@ -117,6 +124,8 @@ def test_a_finding_belongs_to_whatever_queued_the_kernel(project):
         "test_2_fails_too": ("failed", [8]),
         "test_3_skips": ("failed", [12]),
         "test_4_fine": ("passed", []),
+        "test_first": ("passed", []),
+        "test_last": ("failed", [24]),
         "test_wrapped": ("failed", [16]),
         "test_expected": ("passed", []),
     }
@@ -184,6 +193,7 @@ def test_pytest_shows_the_results_of_several_columns_as_its_own(project):
             pytest.skip("no data")
         """,
     )
+    project.write("conftest.py", "def pytest_xdist_setupnodes(): raise SystemExit('a worker')")
     flags = ["--unigpu-all-tests", "--unigpu-backends=hip,cpu,cpu+warp64", "--unigpu-json=r.json"]
     result = project.pytest(*flags, "--junitxml=j.xml", "-p", "xdist", "-n", "2")
     assert "1 failed, 1 passed, 3 skipped, 2 xfailed" in result.stdout, result.stdout
@@ -249,7 +259,6 @@ def test_one_column_keeps_the_workers_of_xdist(project):
     [
         ("cuda", "USUAL", "99.1", ""),
         ("cuda", "FOR_HIP", "stand-in", ""),
-        ("hip,cpu", "FOR_HIP", "stand-in", ""),
         ("cuda", "TOO_OLD", "stand-in", "RuntimeError: the driver is too old"),
     ],
 )

@@ -106,6 +106,17 @@ def test_a_fault_or_a_crash_fails_one_test(project):
     assert "a kernel fault in test_user.py::test_fault[fragile] left fragile" in plain.stdout
 
 
+def test_a_fault_at_import_fails_one_file(project):
+    project.install_backend("fragile", FRAGILE_BACKEND)
+    fault = "fragile_plugin.faults.append(unigpu.KernelError('illegal address'))"
+    project.write("test_a.py", f"import unigpu, fragile_plugin\nunigpu.device()\n{fault}")
+    project.write("test_b.py", "def test(): pass")
+    project.unigpu("matrix", "--all-tests", "--backends=fragile", "--json=r.json")
+    faulty, other = load(project.folder / "r.json")[0].results.values()
+    assert (faulty.outcome, other.outcome) == ("failed", "passed")
+    assert "illegal address" in faulty.log
+
+
 def test_a_hung_test_is_stopped(project):
     project.write(
         "test_user.py",

@@ -95,6 +95,8 @@ class _Child:
             return (yield)
         self._journal.write("importing", [row_of(collector), self._output_size()])
         report = yield
+        if self._runner.lost_in:  # The parent goes on in a new process, without this file.
+            pytest.exit(f"the device was lost\n{report.longreprtext}")
         self._journal.write("importing", [None, self._output_size()])
         return report
 

@@ -33,15 +33,13 @@ class Relay:
         )
         self._shown = dict.fromkeys(report, 0)
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_sessionstart(self, session: pytest.Session) -> Any:
-        config = session.config
+    def pytest_configure(self, config: pytest.Config) -> None:
         if config.getoption("usepdb", False) or config.getoption("trace", False):
             raise pytest.UsageError(
                 "the debugger needs one column that is present, as with --unigpu-backends=cpu"
             )
-        config.pluginmanager.set_blocked("dsession")  # pytest-xdist would run it all again.
-        return (yield)
+        # Each worker of pytest-xdist would run it all again.
+        vars(config.option).update(numprocesses=0, dist="no", tx=[])
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> bool:

@@ -36,7 +36,6 @@ class Runner:
         self._unnoticed: list[ColumnReport] = []
         self._devices: dict[Column, Device] = {}
         self._states: dict[Column, ColumnReport] = {}
-        self._running: Column | None = None
         self._failed = False
         self._unwaited: list[Exception] = []
         """The errors of the work that the running test did not wait for."""
@@ -102,7 +101,7 @@ class Runner:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        self._running, self._failed, self._unwaited = None, False, []
+        self._failed, self._unwaited = False, []
         with pytest.MonkeyPatch.context() as patch:
             if column := column_of(item):
                 # Through the environment, the test's threads and child processes follow as well.
@@ -125,13 +124,12 @@ class Runner:
                 pytest.fail('write unigpu_requires("capability", ...)', pytrace=False)
             if missing := [name for name in marker.args if not device.supports(name)]:
                 pytest.skip(f"{column.name} lacks {', '.join(missing)}")
-        self._running = column
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         yield
-        if self._running:
-            self._unwaited += self._drain(self._running, item.nodeid)
+        if column := column_of(item):
+            self._unwaited += self._drain(column, item.nodeid)
         if self._unwaited:
             _raise_unwaited(self._unwaited[0])
 
@@ -140,8 +138,9 @@ class Runner:
         try:
             yield
         finally:
-            if self._running:
-                self._unwaited += self._drain(self._running, item.nodeid)
+            # Even a skipped test tears down the fixtures that it is the last to share.
+            if (column := column_of(item)) and self._state(column).state == "ran":
+                self._unwaited += self._drain(column, item.nodeid)
             if self._unwaited and self._failed:
                 # Often the cause of the failure, which would otherwise hide it.
                 item.add_report_section("teardown", "device errors", _describe(self._unwaited))
