@@ -191,3 +191,14 @@ def test_work_that_unigpu_queues_on_an_array_is_waited_for(checked):
     kernel(shared, dev.zeros(2, np.float32), grid=1, block=4)
     with pytest.raises(unigpu.CheckError, match="out of bounds"):
         a.sum()
+
+
+def test_the_cap_on_managed_memory_is_the_devices_size(project):
+    source = """
+        import unigpu.cupy
+        unigpu.cupy.install()
+        import cupy
+        a = cupy.ones(4 << 20, "u1")
+        print(*(each >> 20 for each in cupy.cuda.Device().mem_info))
+        """
+    assert project.script(source, UNIGPU_BACKEND="cpu", UNIGPU_FLAGS="-ll:msize 16") == "12 16\n"

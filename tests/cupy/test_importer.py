@@ -102,5 +102,6 @@ def test_the_private_helpers_that_libraries_import():
     from cupy._core import elementwise_copy, internal
 
     assert internal._normalize_axis_indices((-1, 0), 3) == (0, 2)
+    assert importlib.import_module("cupy.random._generator").RandomState is cp.random.RandomState
     assert internal.prod((2, 3)) == 6
     assert elementwise_copy(cp.asarray([1.5]), cp.zeros(2, int)).tolist() == [1, 1]

@@ -27,3 +27,11 @@ def modules() -> dict[str, dict[str, str]]:
 def submodules(module: str) -> list[str]:
     places = (name.rpartition(".") for name in modules())
     return [child for parent, _, child in places if parent == module]
+
+
+def public_home(module: str, name: str) -> str | None:
+    """The nearest public module above a private one that has the name."""
+    while module := module.rpartition(".")[0]:
+        if "._" not in module and name in modules()[module]:
+            return module
+    return None

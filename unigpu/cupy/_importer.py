@@ -58,6 +58,9 @@ def _find(module: str, name: str) -> Any:
         if re.fullmatch(r"[a-z_]+\.[\w.]+", value):
             return _attribute(*value.rsplit(".", 1))
         return ast.literal_eval(value)
+    if not names and "._" in module and not name.startswith("__"):
+        home = _catalog.public_home(module, name)
+        return placeholder(module, name) if home is None else _attribute(home, name)
     if entry is None and (_catalog.ANY_NAME not in names or name.startswith("__")):
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
     from unigpu.cupy._library import places

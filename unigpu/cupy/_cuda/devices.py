@@ -104,8 +104,11 @@ class Device:
     @property
     def mem_info(self) -> tuple[int, int]:
         check_id(self.id)
-        info = device().memory_info()
-        return info.free_bytes, info.total_bytes
+        dev = device()
+        info, cap = dev.memory_info(), dev._context.config.uvm_mem_size
+        if cap is None:
+            return info.free_bytes, info.total_bytes
+        return min(info.free_bytes, cap - info.managed.used_bytes), min(info.total_bytes, cap)
 
     def __getattr__(self, name: str) -> Any:
         if name == "pci_bus_id" or re.fullmatch(r"cu\w+_handle", name):
@@ -123,3 +126,10 @@ def get_device_id() -> int:
 
 def get_compute_capability() -> str:
     return Device().compute_capability
+
+
+def get_cuda_path() -> None:
+    """No toolkit takes part, and CuPy gives None when it finds none."""
+
+
+get_nvcc_path = get_rocm_path = get_hipcc_path = get_cuda_path

@@ -100,7 +100,7 @@ def getDeviceProperties(device_id: int) -> dict[str, Any]:
     return devices.Facts(
         {renamed.get(k, k[0].lower() + k[1:]): v for k, v in facts.items() if "Dim" not in k},
         name=dev.name.encode(),
-        totalGlobalMem=dev.properties.total_memory_bytes,
+        totalGlobalMem=memGetInfo()[1],
         maxThreadsDim=dev.properties.max_block,
         maxGridSize=dev.properties.max_grid,
     )

@@ -32,14 +32,7 @@ def _bits(seed: Any) -> np.random.BitGenerator:
 def _draw(method: Callable[..., Any], dtype: Any, /, *args: Any, **kwargs: Any) -> Any:
     def draw(*args: Any, **kwargs: Any) -> Any:
         found = method(*args, **kwargs)
-        if found is None or dtype is None:
-            return found if found is None else np.asarray(found)
-        narrow = np.asarray(found, dtype)
-        if method.__name__ == "random_sample":  # Rounding must not reach 1.
-            if narrow.dtype.char not in "fd":
-                raise TypeError("cupy.random only supports float32 and float64")
-            np.minimum(narrow, 1 - np.finfo(narrow.dtype).epsneg, out=narrow)
-        return narrow
+        return None if found is None else np.asarray(found, dtype)
 
     return run(draw, *args, **kwargs)
 
@@ -49,7 +42,12 @@ class RandomState:
         self.seed(seed)
 
     def seed(self, seed: Any = None) -> None:
-        self._inside = np.random.RandomState(_bits(seed))
+        bits = _bits(seed)
+        self._inside, self._uniform = np.random.RandomState(bits), np.random.Generator(bits).random
+
+    def random_sample(self, size: Any = None, dtype: Any = float) -> Any:
+        """A double that was rounded to single precision could be 1."""
+        return _draw(self._uniform, dtype, size, np.dtype(dtype))
 
     def rand(self, *size: int, dtype: Any = float) -> Any:
         return self.random_sample(size, dtype)

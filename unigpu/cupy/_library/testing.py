@@ -103,8 +103,8 @@ def parameterize(*params: Mapping[str, Any]) -> Callable[[type], None]:
     return decorate
 
 
-def slow(test: Test) -> Any:
-    return importlib.import_module("pytest").mark.slow(test)
+def slow(*args: Any, **kwargs: Any) -> Any:
+    return importlib.import_module("pytest").mark.slow(*args, **kwargs)
 
 
 def multi_gpu(gpu_num: int) -> Any:
