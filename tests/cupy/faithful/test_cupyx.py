@@ -144,3 +144,10 @@ def test_the_profiler():
     calls = []
     times = benchmark(time_range("work")(calls.append), (1,), n_repeat=3, n_warmup=2)
     assert (len(calls), times.cpu_times.shape, times.gpu_times.shape) == (5, (3,), (1, 3))
+
+
+def test_a_factorisation_solves_for_cupys_arrays():
+    matrix = sparse.diags(cp.asarray([2.0, 4.0])).tocsc()
+    for solve in (linalg.splu(matrix).solve, linalg.factorized(matrix)):
+        assert solve(cp.ones(2)).tolist() == [0.5, 0.25]
+    assert sparse.random(4, 4, 0.5, random_state=cp.random.RandomState(1)).nnz == 8

@@ -181,3 +181,10 @@ def test_shares_memory_by_bounds_or_exactly():
     a = cp.arange(4)
     assert cp.shares_memory(a[::2], a[1::2], "MAY_SHARE_BOUNDS")
     assert not cp.shares_memory(a[::2], a[1::2])
+
+
+@pytest.mark.filterwarnings("error")
+def test_broadcasts_are_plain_views_and_axes_may_be_a_list():
+    row = cp.zeros(3)
+    cp.broadcast_arrays(cp.ones((2, 3)), row)[1][0] = 1
+    assert cp.broadcast_to(row, (2, 3)).sum(axis=[0, 1]) == cp.amax(row, axis=[0]) * 6 == 6

@@ -63,6 +63,8 @@ def _method(name: str, parameters: str, host: Method | None = None, **defaults: 
             operands.append(given.pop(each))
         for each in given.keys() & {"out", "min", "max"}:
             require_on_device(given[each], f"{each!r} of ndarray.{name}")
+        if isinstance(given.get("axis"), list):
+            given["axis"] = tuple(given["axis"])
         given = {key: value for key, value in given.items() if value is not None or key == "axis"}
         return call(function, operands, defaults | given)
 

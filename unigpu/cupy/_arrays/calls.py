@@ -148,8 +148,8 @@ class Call:
         for operand in self.operands:
             memory = operand._memory
             if 0 <= (offset := address - memory.ptr) < memory.size:
-                # CuPy has no read-only arrays, and no matrices.
-                if not host.flags.writeable or type(host) is not np.ndarray:
+                # CuPy has no read-only arrays, and no matrices. Asking a broadcast would warn.
+                if 0 in host.strides or not host.flags.writeable or type(host) is not np.ndarray:
                     pointer = MemoryPointer(memory, offset)
                     host = view_at(pointer, host.shape, host.dtype, host.strides)
                 return operand._view(host)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import copy
 import functools
+import inspect
 from collections.abc import Callable
 from types import GeneratorType
 from typing import Any, ClassVar
@@ -25,11 +26,17 @@ _SPECIAL_METHODS = [
 ]
 
 
+class Holder:
+    """One of CuPy's objects, which stands for the host's object inside it."""
+
+    _inside: Any
+
+
 class LibraryCall(Call):
     """Also takes and gives boxes, and lets the host's function call the program's."""
 
     def other_to_host(self, value: Any) -> Any:
-        if isinstance(value, Box):
+        if isinstance(value, Holder):
             return value._inside
         if isinstance(value, dict):
             return {key: self.to_host(each) for key, each in value.items()}
@@ -38,8 +45,11 @@ class LibraryCall(Call):
         return super().other_to_host(value)
 
     def other_to_device(self, value: Any) -> Any:
-        if isinstance(value, np.poly1d) or type(value).__module__.startswith("scipy."):
+        kind = type(value)
+        if kind.__module__.startswith("scipy.") or kind.__name__ in ("poly1d", "SuperLU"):
             return box(value)
+        if inspect.isroutine(value):
+            return lambda *args, **kwargs: LibraryCall()(value, args, kwargs)
         if isinstance(value, GeneratorType):
             return (LibraryCall().to_device(each) for each in value)
         return value
@@ -79,12 +89,11 @@ class _BoxType(type):
         return lambda *args, **kwargs: LibraryCall()(found, args, kwargs)
 
 
-class Box(metaclass=_BoxType):
+class Box(Holder, metaclass=_BoxType):
     """Holds the host's object, whose arrays lie in managed memory."""
 
     __array_priority__ = 101
     _host_class: ClassVar[type] = object
-    _inside: Any
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         vars(self)["_inside"] = LibraryCall().on_host(self._make, args, kwargs)
@@ -158,4 +167,6 @@ def boxed_class(host: type) -> type[Box]:
         for name in _SPECIAL_METHODS
         if any(vars(base).get(name) for base in host.__mro__[:-1])
     }
-    return type(host.__name__, tuple(bases) or (Box,), members | {"_host_class": host})
+    home = host.__module__.replace("scipy", "cupyx.scipy").replace("numpy", "cupy")
+    members |= {"_host_class": host, "__module__": home}
+    return type(host.__name__, tuple(bases) or (Box,), members)

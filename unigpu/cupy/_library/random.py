@@ -11,6 +11,7 @@ import numpy as np
 from unigpu.cupy import _catalog
 from unigpu.cupy._arrays.calls import require_on_device, run
 from unigpu.cupy._library import wrapping
+from unigpu.cupy._library.objects import Holder
 
 _NAMES = _catalog.modules()["cupy.random"]
 _DRAWS = {name for name, rest in _NAMES.items() if "size=" in rest} | {"shuffle", "permutation"}
@@ -37,7 +38,7 @@ def _draw(method: Callable[..., Any], dtype: Any, /, *args: Any, **kwargs: Any) 
     return run(draw, *args, **kwargs)
 
 
-class RandomState:
+class RandomState(Holder):
     def __init__(self, seed: Any = None, method: object = None) -> None:
         self.seed(seed)
 
@@ -97,7 +98,7 @@ class Philox4x3210(BitGenerator):
     pass
 
 
-class Generator:
+class Generator(Holder):
     def __init__(self, bit_generator: BitGenerator) -> None:
         self.bit_generator = bit_generator
         self._inside = np.random.Generator(bit_generator._inside)

@@ -163,6 +163,8 @@ class _Function:
             and self.name.startswith(differences.TAKE_A_BOX)
         ):
             return {name: np.ones(value, bool)}
+        if name == "axis" and isinstance(value, list):
+            value = tuple(value)
         if name in differences.LACKING_ARGUMENTS:
             raise lacking(f"the argument {name!r} of {self.name}")
         if (
