@@ -10,6 +10,7 @@ LAUNCH = "Kernel.__call__(*args, grid, block, shared_bytes=0, stream=None)"
 LISTED_BY_FIELD = ("Config", "Probe", "RedOpDesc")
 DESCRIBED_UNDER = {
     "DeviceProperties": "Device.properties",
+    "Finding": "CheckError",
     "KernelAttributes": "Kernel.attributes",
     "MemoryInfo": "Device.memory_info",
     "Plan": "ReductionOp.plan",

@@ -15,6 +15,7 @@ from unigpu._runtime.arrays.ipc_handle import IpcHandle
 from unigpu._runtime.code.kernel import KernelAttributes
 from unigpu._runtime.memory.context import MemoryInfo
 from unigpu._runtime.memory.pool import PoolUsage
+from unigpu.backend.errors import Finding
 
 SNAPSHOT = Path(__file__).parents[1] / "packaging" / "public_api.txt"
 COMMANDS = ["info", "matrix", "compile", "cache"]
@@ -22,7 +23,7 @@ COMMANDS = ["info", "matrix", "compile", "cache"]
 MADE_BY_UNIGPU = {"Array", "Binary", "Device", "Event", "Kernel", "Module", "Stream", "Task"}
 MADE_BY_UNIGPU |= {"Graph", "Texture"}
 # They cannot be imported, but public calls return them, so their members are permanent too.
-RESULTS = [IpcHandle, KernelAttributes, MemoryInfo, Plan, PoolUsage]
+RESULTS = [Finding, IpcHandle, KernelAttributes, MemoryInfo, Plan, PoolUsage]
 SPECIAL_METHODS = re.compile(
     r"__(call|getitem|setitem|contains|len|iter|enter|exit|array|dlpack\w*|cuda_\w+)__"
 )

@@ -135,7 +135,9 @@ def _private(job: _Job) -> _Launches | None:
     """None where the bins are too many, or the updates too few, for private bins."""
     bin_count, size = job.bins.size, job.apply.rhs.itemsize
     copy_bytes = bin_count * (size if size in (1, 2, 4, 8) else size + 4)
-    room = min(_PRIVATE_BYTES, job.device.properties.max_shared_bytes) - 16
+    limits = job.device.properties
+    # cpu+warp64 has more, but stands for GPUs that do not.
+    room = min(64 << 10 if limits.warp_size == 64 else _PRIVATE_BYTES, limits.max_shared_bytes) - 16
     blocks = job.indices.size // max(
         _UPDATES_PER_PRIVATE_BIN * bin_count, _FEWEST_UPDATES_PER_BLOCK
     )

@@ -5,9 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
-import sys
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -19,8 +17,9 @@ from unigpu._compiler.options import files_named_by
 from unigpu._compiler.program import Program
 from unigpu._compiler.source import shipped
 from unigpu._compiler.source.files import Files, Snapshot, changed_between, merged
+from unigpu._compiler.warning import warn_user
 from unigpu._lazy import importing
-from unigpu.backend.errors import PortabilityWarning, UnsupportedError
+from unigpu.backend.errors import UnsupportedError
 from unigpu.backend.registry import compiler_for
 from unigpu.backend.specs import parse_target
 
@@ -80,11 +79,8 @@ def warn_about(binary: Binary, name: str) -> None:
             f"{binary.target} it runs with logical warps of 32 lanes. Pass warp_size=32 to ask for "
             "that, or use 64-bit masks."
         )
-    level, frame = 1, sys._getframe()
-    while frame.f_back and frame.f_globals["__name__"].startswith(("unigpu._", "unigpu.cupy.")):
-        level, frame = level + 1, frame.f_back
     for message in messages:
-        warnings.warn(message, PortabilityWarning, stacklevel=level)
+        warn_user(message)
 
 
 def _fetch(key: str, files: Files) -> tuple[Binary | None, Snapshot]:

@@ -35,6 +35,8 @@ class CompileRequest:
     code: str | None = None
     """The user's part of the unit after preprocessing, for a compiler that picks its flags by what
     the code uses. None if it is not known."""
+    texts: Mapping[str, str] = field(default_factory=dict)
+    """The user's source that has no file, by its name in line information, for quoting."""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 
 class Error(Exception):
     """The base of every unigpu exception. Bad arguments raise Python's own errors instead."""
@@ -45,8 +47,21 @@ class KernelError(Error):
     """A kernel faulted. It is raised at the next wait, not at the launch."""
 
 
+class Finding(NamedTuple):
+    """One bug that a checker found. What is not known, or does not apply, is None."""
+
+    kind: str
+    kernel: str | None
+    file: str | None
+    line: int | None
+    message: str
+
+
 class CheckError(KernelError):
     """The `cpu+check` device found a bug in a kernel or in the order of its streams."""
+
+    findings: tuple[Finding, ...] = ()
+    """The distinct ones that no rule allows, in the order in which they were met."""
 
 
 class DeviceLostError(Error):

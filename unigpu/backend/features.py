@@ -141,6 +141,17 @@ class Textures(Protocol):
 
 
 @runtime_checkable
+class LaunchReview(Protocol):
+    """For a device that stands in for GPUs, and runs launches that they refuse."""
+
+    def review_launch(self, function: int, threads: int, shared_bytes: int) -> str | None:
+        """The text of a `PortabilityWarning`, if any. If None, smaller launches may not be asked.
+
+        A block beyond the kernel's `max_threads_per_block` comes here, and is not refused.
+        """
+
+
+@runtime_checkable
 class KernelResources(Protocol):
     """Fills in `Kernel.attributes`."""
 

@@ -20,11 +20,13 @@ _FOLDER = Path(__file__).parent
 # Whatever shapes an image, besides the request and the toolchain.
 _RECIPE = (
     *("abi.h", "prelude.h", "entry.h"),
-    *("casts.py", "compiler.py", "flags.py", "linker.py", "objects.py"),
+    *("casts.py", "compiler.py", "flags.py", "linker.py", "objects.py", "texts.py"),
     "../_vendor/options.py",
 )
 # About the mark that `__global__` puts on a static kernel, with the lines that quote the source.
-_HARMLESS_WARNING = re.compile(r"(?m)^.*warning: 'visibility' attribute ignored.*\n(?: .*\n)*")
+_HARMLESS_WARNING = re.compile(
+    r"(?m)^.*warning: '(?:visibility|retain)' attribute ignored.*\n(?: .*\n)*"
+)
 # g++ folds an index of -1u, on a path that is never taken, into an offset that no linker takes.
 _FAR_SHARED_OFFSET = re.compile(r"\b\d{10,}(?=\+[\w.$]+@dtpoff)|(?<=@dtpoff\+)\d{10,}")
 
@@ -55,7 +57,7 @@ class CpuCompiler:
         engine_starts_threads = flags.engine_starts_threads(request, self._variant)
         with _work_folder() as folder:
             source, output = folder / "source.cpp", folder / "source.o"
-            _write(source, request.source + _epilogue(records))
+            _write(source, request.source + _epilogue(records) + self._embedded_texts(request))
             arguments = self._prepare(request, tools, folder)
             log = _make_object(tools, arguments, source, output)
             log = _HARMLESS_WARNING.sub("", log)
@@ -111,6 +113,14 @@ class CpuCompiler:
             {name: kernel and kernel.parameters for name, kernel in manifest.kernels.items()},
             {name: size for name, (_, size) in manifest.variables.items()},
         )
+
+    def _embedded_texts(self, request: CompileRequest) -> str:
+        if not self._variant.check:
+            return ""
+        with importing():
+            from unigpu.cpu import texts
+
+        return texts.embedding(request.texts)
 
     def _prepare(self, request: CompileRequest, tools: Toolchain, folder: Path) -> list[str]:
         """Writes the headers into `folder`, and gives the compiler's arguments."""

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import math
 from typing import NamedTuple
 
+from unigpu import _allowing
 from unigpu._lazy import importing
 from unigpu.backend import (
     DeviceInfo,
@@ -19,6 +21,7 @@ from unigpu.backend import (
 )
 from unigpu.backend.errors import DriverError, OutOfMemoryError
 from unigpu.cpu import engine, host, packing, toolchain
+from unigpu.cpu.limits import Needs
 from unigpu.cpu.variant import MAX_SHARED_BYTES, MAX_THREADS_PER_BLOCK, Variant
 
 _KINDS: tuple[MemoryKind, ...] = ("device", "pinned", "managed")
@@ -33,12 +36,13 @@ class _Module(NamedTuple):
     functions: dict[str, FunctionInfo]
 
 
-class CpuDriver:
+class _EngineDriver:
     """All cpu devices share one engine, so their memory, streams and events mix freely."""
 
     def __init__(self, variant: Variant) -> None:
         self._variant = variant
         self._modules: dict[int, _Module] = {}
+        self._needs: dict[int, Needs] = {}
         self._handle, cores = engine.fetch("open", variant.check, count=2)
         properties = DeviceProperties(
             warp_size=variant.warp_size,
@@ -128,18 +132,28 @@ class CpuDriver:
             manifest.engine_starts_threads,
             manifest.thread_index,
             manifest.dynamic_shared,
+            manifest.has_frame_pointers,
+            manifest.has_debug_symbols,
         )
         private = manifest.private_thread_locals
-        extents = engine.words(*itertools.chain(*private))
+        extents = engine.words(*itertools.chain(*private, *manifest.pieces))
         handle, base = engine.fetch(
-            "load_module", code, len(code), layout, extents, len(private), count=2
+            "load_module",
+            code,
+            len(code),
+            layout,
+            extents,
+            len(private),
+            len(manifest.pieces),
+            count=2,
         )
         self._modules[handle] = _Module(base, manifest, {})
         return handle
 
     def unload_module(self, module: int) -> None:
         engine.call("unload_module", module)
-        del self._modules[module]
+        for function in self._modules.pop(module).functions.values():
+            del self._needs[function.handle]
 
     def get_function(self, module: int, symbol: str) -> FunctionInfo:
         loaded = self._module(module)
@@ -153,8 +167,10 @@ class CpuDriver:
                 *(self._handle, module, symbol.encode(), kernel.record, engine.words(*extents)),
                 *(len(kernel.parameters), len(kernel.shared_variables), kernel.uses_dynamic_shared),
             )
-            shared_bytes = sum(size for _, size in kernel.shared_variables)
-            loaded.functions[symbol] = FunctionInfo(handle, MAX_THREADS_PER_BLOCK, shared_bytes)
+            needs = Needs(kernel, loaded.manifest.constant_bytes, self._variant.warp_size)
+            threads = kernel.launch_bound or MAX_THREADS_PER_BLOCK
+            self._needs[handle] = needs
+            loaded.functions[symbol] = FunctionInfo(handle, threads, needs.static_shared_bytes)
         return loaded.functions[symbol]
 
     def get_variable(self, module: int, symbol: str) -> tuple[int, int]:
@@ -164,28 +180,6 @@ class CpuDriver:
 
     def allow_shared_bytes(self, function: int, nbytes: int) -> None:
         """Every launch may use all of it."""
-
-    def launch(
-        self, function: int, grid: Dim3, block: Dim3, shared_bytes: int, stream: int, params: int
-    ) -> None:
-        engine.call("launch", function, *grid, *block, shared_bytes, stream, params, None)
-
-    def launch_entry_points(self) -> LaunchEntryPoints:
-        return LaunchEntryPoints(engine.address_of("launch"))
-
-    def launch_error(self, code: int) -> Exception:
-        return engine.error_for("launch", code)
-
-    def queue_entry_points(self) -> QueueEntryPoints:
-        return QueueEntryPoints(
-            copy=engine.address_of("copy"),
-            set_bytes=engine.address_of("set_bytes"),
-            stream_done=engine.address_of("stream_done"),
-            not_ready=engine.NOT_READY,
-        )
-
-    def queue_error(self, entry: str, code: int) -> Exception:
-        return engine.error_for(entry, code)
 
     def flush_output(self) -> None:
         """The engine does so as each launch ends."""
@@ -230,8 +224,52 @@ class CpuDriver:
         return self._modules[handle]
 
 
-class CheckingDriver(CpuDriver):
+class CpuDriver(_EngineDriver):
+    """The devices that do not check."""
+
+    def launch(
+        self, function: int, grid: Dim3, block: Dim3, shared_bytes: int, stream: int, params: int
+    ) -> None:
+        engine.call("launch", function, *grid, *block, shared_bytes, stream, params, None)
+
+    def review_launch(self, function: int, threads: int, shared_bytes: int) -> str | None:
+        return self._needs[function].refusal(threads, shared_bytes)
+
+    def launch_entry_points(self) -> LaunchEntryPoints:
+        return LaunchEntryPoints(engine.address_of("launch"))
+
+    def launch_error(self, code: int) -> Exception:
+        return engine.error_for("launch", code)
+
+    def queue_entry_points(self) -> QueueEntryPoints:
+        return QueueEntryPoints(
+            copy=engine.address_of("copy"),
+            set_bytes=engine.address_of("set_bytes"),
+            stream_done=engine.address_of("plain_stream_done"),
+            not_ready=engine.NOT_READY,
+        )
+
+    def queue_error(self, entry: str, code: int) -> Exception:
+        return engine.error_for(entry, code)
+
+
+class CheckingDriver(_EngineDriver):
     """The device `cpu+check`, which is told what the program does between launches."""
+
+    def launch(
+        self, function: int, grid: Dim3, block: Dim3, shared_bytes: int, stream: int, params: int
+    ) -> None:
+        refusal = self._needs[function].refusal(math.prod(block), shared_bytes)
+        causes = {2 << _allowing.KINDS.index(rule.kind) for rule in _allowing.current_rules()}
+        engine.call(
+            "launch_with_rules",
+            *(function, *grid, *block, shared_bytes, stream, params),
+            *(sum(causes), refusal and refusal.encode()),
+        )
+
+    def review_launch(self, function: int, threads: int, shared_bytes: int) -> str | None:
+        """Here a refusal is a finding of the launch itself."""
+        return None
 
     def note_borrowed(self, address: int, nbytes: int) -> None:
         engine.call("note_borrowed", address, nbytes)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from unigpu._lazy import importing
 from unigpu.backend.errors import (
-    CheckError,
     CompileError,
     DriverError,
     KernelError,
@@ -19,9 +19,10 @@ from unigpu.backend.errors import (
     UnavailableError,
 )
 
-OK, NOT_READY, FAILED, OUT_OF_MEMORY, INVALID_VALUE, SYSTEM_ERROR, INVALID_IMAGE = range(7)
+if TYPE_CHECKING:
+    from unigpu.cpu.failures import Failure
 
-_PLACE = "\x01"
+OK, NOT_READY, FAILED, OUT_OF_MEMORY, INVALID_VALUE, SYSTEM_ERROR, INVALID_IMAGE = range(7)
 
 
 def library_path() -> str:
@@ -58,9 +59,12 @@ def _function(name: str, count: int) -> Callable[..., int]:
 def call(name: str, *arguments: Any) -> bool:
     """Returns False if the engine's answer is "not ready"."""
     status = _function(name, len(arguments))(*arguments)
-    if status > NOT_READY:
+    if status == FAILED:
+        if error := _error_of_work():
+            raise error
+    elif status > NOT_READY:
         raise error_for(name, status)
-    return status == OK
+    return status != NOT_READY
 
 
 def fetch(name: str, *arguments: Any, count: int = 1) -> list[int]:
@@ -82,22 +86,36 @@ def error_for(name: str, status: int) -> Exception:
         return OutOfMemoryError(f"cpu: {name} failed because the host has no memory to give")
     if status == INVALID_VALUE:
         return DriverError("cpu", name, status, "an invalid value or handle")
-    address, from_checker = fetch("last_message", count=2)
-    message = ctypes.string_at(address).decode(errors="replace")
-    if status == FAILED:
-        return (CheckError if from_checker else KernelError)(_with_places(message))
+    if status == FAILED and (error := _error_of_work()):
+        return error
+    message = next(_last_failures()).message
     if status == INVALID_IMAGE:
         return CompileError(f"the image does not load on this machine: {message}", message)
     return DriverError("cpu", name, status, message)
 
 
-def _with_places(message: str) -> str:
+def _error_of_work() -> KernelError | None:
     with importing():
-        from unigpu.cpu import symbols
+        from unigpu.cpu import failures
 
-    first, *rest = message.split(_PLACE)
-    for index, text in enumerate(rest):
-        address, nbytes, offset = fetch("last_place", index, count=3)
-        line = symbols.source_line(ctypes.string_at(address, nbytes), offset) if address else None
-        first += f" at {line}{text}" if line else text
-    return symbols.demangle_marked(first)
+    return failures.error_of(list(_last_failures()))
+
+
+def _last_failures() -> Iterator[Failure]:
+    with importing():
+        from unigpu.cpu.failures import Failure, Place
+
+    read_image = functools.cache(ctypes.string_at)
+    for index in itertools.count():
+        message, kernel, cause, ends_work, count, chain = fetch("last_failure", index, count=6)
+        if not message:
+            return
+        places = [fetch("last_place", index, place, count=3) for place in range(count)]
+        yield Failure(
+            ctypes.string_at(message).decode(errors="replace"),
+            ctypes.string_at(kernel).decode(errors="replace"),
+            cause,
+            bool(ends_work),
+            [Place(read_image(address, nbytes), offset) for address, nbytes, offset in places],
+            chain,
+        )

@@ -50,11 +50,17 @@ _INSTRUMENT_CLANG = (
     "-mllvm -tsan-distinguish-volatile -fno-sanitize-thread-func-entry-exit "
     "-mllvm -tsan-instrument-read-before-write"
 )
-_CHECK = "-O1 -fsanitize=alignment,bounds,shift-exponent -fno-builtin-memcpy -fno-builtin-memset"
+_CHECK = (
+    "-O1 -fsanitize=alignment,bounds,shift-exponent -fno-builtin-memcpy -fno-builtin-memset "
+    # The engine follows these to tell two calls of a helper with a barrier apart.
+    "-fno-omit-frame-pointer"
+)
 # An access must not be moved to where the source does not make it. A copy of a struct that is
 # passed or returned by value is seen only if the call is inlined.
 _CHECK_GCC = (
     "-fno-tree-loop-im -fno-tree-loop-optimize -fno-ssa-phiopt -finline-functions "
+    # This sees an overrun of a local array in a helper, too, once that is inlined.
+    "-fsanitize=object-size -finline-small-functions --param=max-inline-insns-auto=300 "
     # Shared variables keep the order of their declarations, and so NVIDIA's alignment.
     "-fno-toplevel-reorder"
 )
@@ -144,6 +150,8 @@ def compile_flags(request: CompileRequest, variant: Variant, tools: Toolchain) -
     if variant.check or _asks_for_active_lanes(request):
         # At another level, accesses would escape the checker, and helpers would not be inlined.
         options.level, options.debugs = None, False
+    elif options.debugs:
+        options.level = options.level or "0"  # With -Og, a debugger would lose many locals.
     flags = [
         f"-std=gnu++{request.standard}",
         f"-DUNIGPU_NATIVE_WARP_SIZE={variant.warp_size}",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from pathlib import Path
 
 from unigpu.backend import elf
@@ -9,12 +10,12 @@ from unigpu.backend.elf import Elf, Symbol
 from unigpu.backend.errors import CompileError
 from unigpu.cpu import engine, host, packing
 from unigpu.cpu.objects import ObjectFile, is_private
-from unigpu.cpu.packing import KernelEntry, Manifest
+from unigpu.cpu.packing import Extents, KernelEntry, Manifest
 from unigpu.cpu.toolchain import Toolchain
 from unigpu.cpu.variant import MAX_SHARED_BYTES, Variant
 
 _DYNAMIC_SHARED = "__unigpu_dynamic_shared"
-_SHARED_MARGIN_BYTES = 8 << 10
+_MARGIN_BYTES = 8 << 10
 # The checker must see these: the C library's, then the forms of new and delete.
 _WRAPPED = (
     *("memcpy", "memmove", "memset", "malloc", "free"),
@@ -25,13 +26,22 @@ _WRAPPED = (
 def describe(code: ObjectFile, variant: Variant, *, engine_starts_threads: bool) -> Manifest:
     """The manifest of an object file that is yet to be linked."""
     kernels = {
-        symbol: kernel and KernelEntry(0, kernel.parameters, (), kernel.uses_dynamic_shared)
+        symbol: kernel
+        and KernelEntry(0, kernel.parameters, (), kernel.uses_dynamic_shared, kernel.launch_bound)
         for symbol, kernel in code.kernels().items()
     }
     variables = {symbol: (0, size) for symbol, size in code.variables().items()}
     features = tuple(code.features())
     return Manifest(
-        variant.target, host.machine(), features, True, engine_starts_threads, kernels, variables
+        variant.target,
+        host.machine(),
+        features,
+        True,
+        engine_starts_threads,
+        kernels,
+        variables,
+        constant_bytes=code.constant_bytes(),
+        has_debug_symbols=code.has_debug_symbols(),
     )
 
 
@@ -41,8 +51,8 @@ def make_loadable(
     """Links the object file at `path`, beside it. Returns the image and the linker's log."""
     library = path.with_name("image.so")
     inputs = [str(path)]
-    margin_bytes = _SHARED_MARGIN_BYTES if variant.check else 0
-    path.write_bytes(code.with_shared_layout(margin_bytes, is_dense=variant.check))
+    margin_bytes = _MARGIN_BYTES if variant.check else 0
+    path.write_bytes(code.with_layout(margin_bytes, is_dense=variant.check))
     if (names := code.dynamic_shared_names()) or variant.check:
         aliases = path.with_name("shared.s")
         aliases.write_text(_dynamic_shared_assembly(names), encoding="utf-8")
@@ -63,7 +73,22 @@ def make_loadable(
     manifest = _locate(
         Elf(linked), code, describe(code, variant, engine_starts_threads=engine_starts_threads)
     )
+    if variant.check:
+        manifest = manifest._replace(has_frame_pointers=True, pieces=_pieces(Elf(linked), code))
     return packing.pack(linked, manifest), log
+
+
+def _pieces(library: Elf, code: ObjectFile) -> Extents:
+    """Each variable that has a margin, and the stretches between that margin and the next."""
+    names = Counter(symbol.name for symbol in library.symbols())
+    wanted = {name for name in code.variables_with_margins() if names[name] == 1}
+    pieces, start = [], 0
+    for offset, size in sorted({(s.value, s.size) for s in library.symbols() if s.name in wanted}):
+        pieces += [(start, offset - start), (offset, size)]
+        start = offset + size + _MARGIN_BYTES
+    # Thread-local variables have addresses too, but take no room in the image.
+    end = max(s.address + s.size for s in library.sections if s.address and s.name != ".tbss")
+    return tuple(piece for piece in [*pieces, (start, end - start)] if piece[1] > 0)
 
 
 def _dynamic_shared_assembly(names: list[str]) -> str:
@@ -71,11 +96,11 @@ def _dynamic_shared_assembly(names: list[str]) -> str:
 
     The margins also lie before the first static array, since this file is linked first.
     """
-    nbytes = (MAX_SHARED_BYTES if names else 0) + _SHARED_MARGIN_BYTES
+    nbytes = (MAX_SHARED_BYTES if names else 0) + _MARGIN_BYTES
     lines = [
         '.section .tbss.dynamic,"awT",%nobits',
         ".balign 1024",
-        f".zero {_SHARED_MARGIN_BYTES}",
+        f".zero {_MARGIN_BYTES}",
     ]
     for name in (*names, _DYNAMIC_SHARED):
         lines += [f'.globl "{name}"', f'.hidden "{name}"', f'.type "{name}",%tls_object']
@@ -108,7 +133,11 @@ def _locate(library: Elf, code: ObjectFile, manifest: Manifest) -> Manifest:
                 f"{MAX_SHARED_BYTES}"
             )
         kernels[name] = KernelEntry(
-            offset(kernel.record), kernel.parameters, shared, kernel.uses_dynamic_shared
+            offset(kernel.record),
+            kernel.parameters,
+            shared,
+            kernel.uses_dynamic_shared,
+            kernel.launch_bound,
         )
     return manifest._replace(
         is_relocatable=False,

@@ -18,6 +18,9 @@ _SECTION_RELOCATIONS = 4
 _SYMBOL_SECTION = 3
 _PROTECTED = 3
 _WRITABLE = 1
+_RETAINED = 1 << 21
+_NO_CONTENTS = 8
+_NOP = b"\x90"
 _VECTOR_ALIGNMENT = 16
 _INDEX_VARIABLES = {
     prefix + name
@@ -32,6 +35,7 @@ class Kernel(NamedTuple):
     parameters: tuple[tuple[int, int], ...]
     shared_variables: tuple[str, ...]
     uses_dynamic_shared: bool
+    launch_bound: int
 
 
 def is_private(symbol: Symbol) -> bool:
@@ -105,6 +109,7 @@ class ObjectFile:
                 self._parameters(record),
                 tuple(sorted(symbol.name for symbol in shared if symbol.section != 0)),
                 any(symbol.section == 0 for symbol in shared),
+                self._launch_bound(self._by_name[self.target_of(record.name)]),
             )
         return kernels
 
@@ -119,8 +124,26 @@ class ObjectFile:
             and (symbol.name in asked_for or self._is_variable(symbol))
         }
 
-    def with_shared_layout(self, margin_bytes: int, *, is_dense: bool) -> bytes:
-        """The file with unused bytes after each shared variable, and each aligned for a `float4`.
+    def has_debug_symbols(self) -> bool:
+        """Lines alone do not count. Only a full description of the code names its types."""
+        strings = self._elf.section(".debug_str")
+        return strings is not None and b"unsigned int\0" in self._elf.contents(strings)
+
+    def constant_bytes(self) -> int:
+        """The prelude marks each `__constant__` variable as one to retain."""
+        return sum(section.size for section in self._elf.sections if section.flags & _RETAINED)
+
+    def variables_with_margins(self) -> list[str]:
+        """Those with a section of their own, after which `with_layout` leaves unused bytes."""
+        symbols = map(self._by_name.__getitem__, self.variables())
+        return [
+            symbol.name
+            for symbol in symbols
+            if 0 < symbol.size == self._elf.sections[symbol.section].size
+        ]
+
+    def with_layout(self, margin_bytes: int, *, is_dense: bool) -> bytes:
+        """The file with unused bytes after each variable, and shared ones aligned for a `float4`.
 
         NVIDIA lays a function's variables out one after another, so only the first is sure to be
         aligned. `is_dense` leaves the others as misaligned as they would be there.
@@ -137,7 +160,22 @@ class ObjectFile:
                     (alignment,) = struct.unpack_from("<Q", data, header + 48)
                     struct.pack_into("<Q", data, header + 48, max(alignment, _VECTOR_ALIGNMENT))
                 previous = function
+        for name in self.variables_with_margins() if margin_bytes else ():
+            index = self._by_name[name].section
+            section = self._elf.sections[index]
+            offset = section.offset
+            if section.type != _NO_CONTENTS:
+                offset = len(data)
+                data += self._elf.contents(section) + bytes(margin_bytes)
+            struct.pack_into(
+                "<QQ", data, table + 64 * index + 24, offset, section.size + margin_bytes
+            )
         return bytes(data)
+
+    def _launch_bound(self, kernel: Symbol) -> int:
+        """The prelude has the compiler put that many idle instructions before the kernel."""
+        before = self._elf.contents(self._elf.sections[kernel.section])[: kernel.value]
+        return len(before) if before == _NOP * len(before) else 0
 
     def _is_variable(self, symbol: Symbol) -> bool:
         # Ours, the compiler's own tables, virtual tables and guards.

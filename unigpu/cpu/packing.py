@@ -29,6 +29,8 @@ class KernelEntry(NamedTuple):
     shared_variables: Extents
     """In thread-local storage."""
     uses_dynamic_shared: bool
+    launch_bound: int = 0
+    """The threads that `__launch_bounds__` allows, or 0."""
 
 
 class Manifest(NamedTuple):
@@ -46,6 +48,12 @@ class Manifest(NamedTuple):
     dynamic_shared: int = 0
     private_thread_locals: Extents = ()
     """Those that are not shared memory."""
+    # Images of release 0.1.0 lack the rest.
+    constant_bytes: int = 0
+    has_frame_pointers: bool = False
+    has_debug_symbols: bool = False
+    pieces: Extents = ()
+    """What a kernel may use of the loaded image, if there are margins between its variables."""
 
 
 def pack(code: bytes, manifest: Manifest) -> bytes:
@@ -71,8 +79,9 @@ def unpack(image: bytes) -> tuple[bytes, Manifest]:
         return body[:code_size], manifest._replace(
             features=tuple(manifest.features),
             private_thread_locals=_extents(manifest.private_thread_locals),
+            pieces=_extents(manifest.pieces),
             kernels={
-                symbol: row and KernelEntry(row[0], _extents(row[1]), _extents(row[2]), row[3])
+                symbol: row and KernelEntry(row[0], _extents(row[1]), _extents(row[2]), *row[3:])
                 for symbol, row in manifest.kernels.items()
             },
             variables={symbol: (at, size) for symbol, (at, size) in manifest.variables.items()},

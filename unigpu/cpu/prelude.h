@@ -20,11 +20,23 @@
 #define __global__ __attribute__((visibility("protected")))
 #endif
 // The host may write these, so the compiler must not fold their initial values.
-#define __constant__ __attribute__((used))
 #define __managed__ __attribute__((used))
+#if __has_attribute(retain)
+#define __constant__ __attribute__((used, retain))  // The second lets objects.py tell them apart.
+#else
+#define __constant__ __attribute__((used))
+#endif
 #define __forceinline__ inline __attribute__((always_inline))
 #define __align__(bytes) __attribute__((aligned(bytes)))
+#if defined(__x86_64__) && !defined(__clang__)
+// The one attribute that leaves a number of a template's choosing in the object: so many idle
+// instructions before the function, which objects.py counts.
+#define __launch_bounds__(...)                                                       \
+  __attribute__((patchable_function_entry(::unigpu::detail::cpu::bound(__VA_ARGS__), \
+                                          ::unigpu::detail::cpu::bound(__VA_ARGS__))))
+#else
 #define __launch_bounds__(...)
+#endif
 #define __grid_constant__
 
 // Clang takes these to mean that no call touches the memory, and a barrier is a call.
@@ -71,6 +83,10 @@ namespace cpu {
 // Set once the running thread has waited: the engine has then started the later threads itself.
 __UNIGPU_CPU_STATE__ bool has_waited;
 __UNIGPU_CPU_STATE__ unsigned spin_count;
+
+constexpr int bound(long threads, long = 0, long = 0) {
+  return threads > 0 && threads < 1024 ? threads : 0;
+}
 
 // A place in the user's source. As the default argument of a device function, it names the caller.
 struct Site {

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shutil
 
+from unigpu._allowing import Line
 from unigpu.backend.errors import UnavailableError
 from unigpu.cpu.toolchain import run_program
-
-MARK = "\x02"
-"""Stands on both sides of a mangled name in the engine's messages."""
 
 _OWN_FILE = re.compile(r"(^|[/<])unigpu/(cpu/|include/|.*\.h>?$)")
 _LINE = re.compile(r"(.+):([1-9]\d*)(?: \(discriminator \d+\))?")
@@ -26,33 +25,40 @@ def _output(names: tuple[str, ...], *arguments: str) -> list[str]:
     return text.splitlines() if status == 0 else []
 
 
-def source_line(code: bytes, offset: int) -> str | None:
-    """`file:line` for an instruction of an ELF file, if it has line information.
+@functools.lru_cache(maxsize=32)
+def source_lines(code: bytes, offsets: tuple[int, ...]) -> dict[int, list[Line]]:
+    """For instructions of an ELF file: the line, and then those of the calls that were inlined.
 
-    An instruction of an inlined device function of ours counts as its caller's.
+    The lists are empty if the file has no line information.
     """
+    found: dict[int, list[Line]] = {offset: [] for offset in offsets}
     if b".debug_line" not in code:
-        return None
+        return found
     try:
         with os.fdopen(os.memfd_create("unigpu-image"), "wb") as file:
             file.write(code)
             file.flush()
             path = f"/proc/{os.getpid()}/fd/{file.fileno()}"
-            frames = _output(("addr2line", "llvm-addr2line"), "-i", "-e", path, hex(offset))
+            arguments = ("-a", "-i", "-e", path, *map(hex, offsets))
+            output = _output(("addr2line", "llvm-addr2line"), *arguments)
     except OSError:
-        return None
-    lines = [match for frame in frames if (match := _LINE.fullmatch(frame))]
-    line = next((match for match in lines if not _OWN_FILE.search(match[1])), None)
-    line = line or next(iter(lines), None)
-    # The tool puts a folder even before a name such as "<source>".
-    return line and f"{re.sub(r'^.*/(?=<)', '', line[1])}:{line[2]}"
+        return found
+    lines: list[Line] = []
+    for text in output:
+        if match := _LINE.fullmatch(text):
+            # The tool puts a folder even before a name such as "<source>".
+            lines.append(Line(re.sub(r"^.*/(?=<)", "", match[1]), int(match[2])))
+        elif text.startswith("0x"):
+            lines = found[int(text, 16)]
+    return found
 
 
-def demangle_marked(message: str) -> str:
-    """The message with each marked symbol as its C++ name, without the parameters."""
-    parts = message.split(MARK)
-    for index in range(1, len(parts), 2):
-        if parts[index].startswith("_Z"):
-            names = _output(("c++filt", "llvm-cxxfilt"), "-p", parts[index])
-            parts[index] = names[0] if names else parts[index]
-    return "".join(parts)
+def is_ours(line: Line) -> bool:
+    return bool(_OWN_FILE.search(line.file))
+
+
+@functools.lru_cache(maxsize=256)
+def demangle(symbol: str) -> str:
+    """The C++ name, without the parameters."""
+    names = _output(("c++filt", "llvm-cxxfilt"), "-p", symbol) if symbol.startswith("_Z") else []
+    return names[0] if names else symbol

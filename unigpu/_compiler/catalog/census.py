@@ -43,6 +43,7 @@ class _Subject(NamedTuple):
 
 
 def plain_request(program: Program, source: str, include_dirs: tuple[str, ...]) -> CompileRequest:
+    main = {program.name: program.source} if program.path is None else {}
     return CompileRequest(
         source,
         options=program.options,
@@ -51,6 +52,7 @@ def plain_request(program: Program, source: str, include_dirs: tuple[str, ...]) 
         line_info=program.line_info,
         relocatable=program.relocatable,
         include_dirs=include_dirs,
+        texts={**main, **dict(program.headers), "<preamble>": program.preamble},
     )
 
 

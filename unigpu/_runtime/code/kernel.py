@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from unigpu._compiler.warning import warn_user
 from unigpu._runtime.arrays.layout import as_integers
 from unigpu._runtime.code.arguments import Slot
 from unigpu._runtime.code.image import LoadedImage
 from unigpu._runtime.native.core import KernelBase, PreparedLaunch, enable_vectorcall
-from unigpu.backend import Dim3, KernelResources
+from unigpu.backend import Dim3, KernelResources, LaunchReview
 
 if TYPE_CHECKING:
     from unigpu._compiler.catalog.signature import Parameter
@@ -56,7 +57,10 @@ class Kernel(KernelBase):
         self._static_shared_bytes = function.static_shared_bytes
         self._image = image
         usual = min(_SHARED_BYTES_WITHOUT_ASKING, self._context.info.properties.max_shared_bytes)
-        self._allowed_shared_bytes = max(0, usual - function.static_shared_bytes)
+        self._granted_shared_bytes = max(0, usual - function.static_shared_bytes)
+        self._reviewer = context.driver if isinstance(context.driver, LaunchReview) else None
+        # A launch that asks for more than this goes through `_check_geometry`.
+        self._allowed_shared_bytes = -1 if self._reviewer else self._granted_shared_bytes
 
     def __repr__(self) -> str:
         return f"<unigpu.Kernel {self._declaration()} on {self._context.spec}>"
@@ -83,7 +87,7 @@ class Kernel(KernelBase):
         """`prepared(stream, *arrays)` adds each array's address to the value at its `pointers`
         entry, a parameter and a byte offset in it, and launches."""
         return PreparedLaunch(
-            self, values, pointers, *self._check_geometry(grid, block, shared_bytes)
+            self, values, pointers, *self._within_limits(grid, block, shared_bytes)
         )
 
     def _declaration(self) -> str:
@@ -105,15 +109,30 @@ class Kernel(KernelBase):
         )
 
     def _check_geometry(self, grid: Any, block: Any, shared_bytes: Any) -> tuple[Dim3, Dim3, int]:
+        blocks, threads, nbytes = self._within_limits(grid, block, shared_bytes)
+        lengths = as_integers(grid, f"{self.name}: grid")
+        if lengths[0] and not lengths[-1]:
+            warn_user(
+                f"{self.name}: grid={grid!r} has no blocks, so nothing runs. CuPy would take 0 "
+                "for 1: if that is meant, write 1."
+            )
+        review = self._reviewer and self._reviewer.review_launch
+        if review and (refusal := review(self.handle, math.prod(threads), nbytes)):
+            warn_user(f"{self.name}: {refusal}")
+        else:
+            self._allowed_shared_bytes = max(self._allowed_shared_bytes, nbytes)
+        return blocks, threads, nbytes
+
+    def _within_limits(self, grid: Any, block: Any, shared_bytes: Any) -> tuple[Dim3, Dim3, int]:
         limits = self._context.info.properties
         blocks = self._dim3(grid, "grid", 0, limits.max_grid)
         threads = self._dim3(block, "block", 1, limits.max_block)
-        if math.prod(threads) > self._max_threads_per_block:
-            own = self._max_threads_per_block < limits.max_threads_per_block
+        most = limits.max_threads_per_block if self._reviewer else self._max_threads_per_block
+        if math.prod(threads) > most:
+            own = most < limits.max_threads_per_block
             raise ValueError(
                 f"{self.name}: block={block!r} has {math.prod(threads)} threads, but the limit is "
-                f"{self._max_threads_per_block}"
-                + (", from the kernel's registers or __launch_bounds__" if own else "")
+                f"{most}" + (", from the kernel's registers or __launch_bounds__" if own else "")
             )
         for axis, count, width in zip("xyz", blocks, threads, strict=True):
             if count * width > limits.max_threads_per_axis:
@@ -150,8 +169,8 @@ class Kernel(KernelBase):
                 f"{self.name}: shared_bytes is {nbytes}, but must be from 0 to {limit}: the "
                 f"device's limit is {total}, of which {self._static_shared_bytes} are static"
             )
-        if nbytes > self._allowed_shared_bytes:
-            self._allowed_shared_bytes = self._image.allow_shared_bytes(self.handle, nbytes)
+        if nbytes > self._granted_shared_bytes:
+            self._granted_shared_bytes = self._image.allow_shared_bytes(self.handle, nbytes)
         return nbytes
 
 

@@ -255,6 +255,7 @@ cdef class KernelBase(OnDevice):
         if not (
             0 <= shared <= self._allowed_shared_bytes
             and read_dim3(grid, out.grid, self.max_grid)
+            and out.grid[1] and out.grid[2]
             and read_dim3(block, out.block, self.max_block)
             and <int64_t>out.block[0] * out.block[1] * out.block[2] <= self._max_threads_per_block
         ):

@@ -23,12 +23,6 @@ constexpr unsigned kMaxSharedBytes = 227 << 10;
 // Twice a GPU's limit on local memory, which leaves room for the C library's frames.
 constexpr size_t kKernelStackBytes = 1 << 20;
 
-inline uint64_t now_ns() {
-  timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec;
-}
-
 inline std::string spell_index(uint64_t rank, const unsigned* shape) {
   return format("(%lu, %lu, %lu)", rank % shape[0], rank / shape[0] % shape[1],
                 rank / shape[0] / shape[1]);
@@ -37,6 +31,8 @@ inline std::string spell_index(uint64_t rank, const unsigned* shape) {
 // Is told how a block's threads synchronise.
 class BlockObserver {
  public:
+  // `frame` is that of the engine's function that the kernel called.
+  virtual void on_arrival(unsigned thread, int line, uintptr_t instruction, const void* frame) = 0;
   virtual void on_barrier() = 0;
   virtual void on_meeting(unsigned first_thread, const Warp& warp, LaneMask group) = 0;
   virtual void on_exit(unsigned thread) = 0;
@@ -74,12 +70,10 @@ class Block {
     switcher_.suspend();
   }
 
-  Votes barrier(unsigned thread, bool predicate, int line, uintptr_t instruction) {
-    Request& request = begin_wait(thread, instruction);
-    request.line = line;
+  Votes barrier(unsigned thread, bool predicate, uintptr_t instruction) {
+    begin_wait(thread, instruction);
     in_favour_ += predicate;
-    barrier_queue_[at_barrier_++] = thread;
-    if (at_barrier_ == live_) release_barrier();
+    if (++at_barrier_ == live_) release_barrier();
     switcher_.suspend();
     return votes_;
   }
@@ -90,8 +84,9 @@ class Block {
     Warp& warp = warp_of(thread);
     const unsigned lane = lane_of(thread);
     if (observer && !(mask & lane_bit(lane))) {
-      fail(thread, instruction, true,
-           format("bad warp mask: 0x%llx leaves out lane %u, which passed it", mask, lane));
+      note(thread, instruction, Cause::kMask, [&] {
+        return format("bad warp mask: 0x%llx leaves out lane %u, which passed it", mask, lane);
+      });
     }
     request.operation = operation;
     request.mask = mask | lane_bit(lane);
@@ -127,19 +122,28 @@ class Block {
   void note_progress() { idle_rounds_ = 0; }
 
   // Ends the launch. Takes `what` over, because nothing is destroyed on the way out.
-  [[noreturn]] void fail(int thread, uintptr_t instruction, bool from_checker, std::string&& what,
+  [[noreturn]] void fail(int thread, uintptr_t instruction, Cause cause, std::string&& what,
                          Place&& other = {}) {
-    work->fail(failure(thread, instruction, from_checker, std::move(what), std::move(other)));
+    work->fail(failure(thread, instruction, cause, std::move(what), std::move(other)));
+    unigpu_on_failure();
     leave_work();
   }
 
-  Failure failure(int thread, uintptr_t instruction, bool from_checker, std::string what,
+  // A finding after which the launch goes on. `describe` is called only if it is a new one.
+  template <class Describe>
+  void note(int thread, uintptr_t instruction, Cause cause, Describe describe) {
+    if (work->is_new(cause, instruction, 0))
+      work->note(failure(thread, instruction, cause, describe()));
+  }
+
+  Failure failure(int thread, uintptr_t instruction, Cause cause, std::string what,
                   Place other = {}) const {
     const unsigned* index = context.block_index;
     std::string where = format("kernel " UNIGPU_NAME UNIGPU_PLACE ", block (%u, %u, %u)",
                                function->name.c_str(), index[0], index[1], index[2]);
     if (thread >= 0) where += ", thread " + spell_index(thread, context.block);
-    return {where + ": " + what, {function->module->place(instruction), other}, from_checker};
+    return {
+        where + ": " + what, {function->module->place(instruction), other}, cause, function->name};
   }
 
   // The running thread, or -1 while the image's own loop is choosing threads.
@@ -213,34 +217,13 @@ class Block {
   }
 
   void release_barrier() {
-    if (observer) {
-      check_barrier();
-      observer->on_barrier();
-    }
+    if (observer) observer->on_barrier();
     // Every thread reads this before the next barrier can complete.
     votes_ = {in_favour_, at_barrier_};
     for (unsigned first = 0; first < size_; first += warp_size_) {
       for_each_lane(warp_of(first).live, [&](unsigned lane) { make_ready(first + lane); });
     }
     at_barrier_ = in_favour_ = 0;
-  }
-
-  void check_barrier() {
-    const unsigned first = barrier_queue_[0];
-    const Request& request = requests_[first];
-    for (unsigned thread = 0; thread < size_; ++thread) {
-      if (!(warp_of(thread).live & lane_bit(lane_of(thread)))) {
-        fail(first, request.instruction, true,
-             "divergent barrier: thread " + spell_index(thread, context.block) +
-                 " exited without reaching it");
-      }
-      if (requests_[thread].line != request.line) {
-        fail(first, request.instruction, true,
-             "divergent barrier: thread " + spell_index(thread, context.block) +
-                 " waits at another one" UNIGPU_PLACE,
-             function->module->place(requests_[thread].instruction));
-      }
-    }
   }
 
   static void run_threads() {
@@ -285,7 +268,8 @@ class Block {
     const size_t nbytes = stack.end() - lowest;
     if (nbytes > saved.capacity) {
       char* larger = static_cast<char*>(realloc(saved.bytes, nbytes));
-      if (!larger) fail(current_, 0, false, "no host memory is left for the thread's stack");
+      if (!larger)
+        fail(current_, 0, Cause::kFault, "no host memory is left for the thread's stack");
       saved.bytes = larger;
       saved.capacity = nbytes;
     }
@@ -323,7 +307,7 @@ class Block {
 
   // Every live thread is waiting for something. Makes at least one of them ready.
   void unblock() {
-    if (work->cancelled) leave_work();
+    work->leave_if_stopped();
     const bool out_of_patience = yielded_count_ > 0 && idle();
     for (unsigned first = 0; first < size_; first += warp_size_) {
       Warp& warp = warp_of(first);
@@ -371,7 +355,7 @@ class Block {
       if (!(warp.meeting & lane_bit(other)) || !agrees) absent |= lane_bit(other);
     });
     const unsigned other = lowest_lane(absent);
-    fail(first + lane, request.instruction, observer != nullptr,
+    fail(first + lane, request.instruction, observer ? Cause::kMask : Cause::kFault,
          format("bad warp mask: 0x%llx names lane %u, which waits %s" UNIGPU_PLACE, request.mask,
                 other, warp.meeting & lane_bit(other) ? "with another mask" : "at a barrier"),
          function->module->place(warp.requests[other].instruction));
@@ -384,7 +368,7 @@ class Block {
   bool engine_starts_threads_, has_warps_;
 
   unsigned ready_head_ = 0, ready_count_, yielded_count_, at_barrier_, in_favour_;
-  uint16_t ready_[kMaxThreads], yielded_[kMaxThreads], barrier_queue_[kMaxThreads];
+  uint16_t ready_[kMaxThreads], yielded_[kMaxThreads];
   Votes votes_;
   unsigned sleep_ns_, polls_ = 0;
   uint64_t idle_rounds_, idle_since_ns_;

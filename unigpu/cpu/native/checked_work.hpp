@@ -35,7 +35,7 @@ class CheckedLaunch final : public Launch {
     for (const Extent& extent : module_->private_thread_locals) {
       regions.add_untracked(in_thread_locals(extent));
     }
-    regions.add_untracked(Range::of(values_.data(), values_.size() * sizeof(Aligned)));
+    regions.add_untracked(Range::of(values_.data(), values_.size() * sizeof(uintptr_t)));
   }
 
   void run(Block& block, uint64_t item) override {
@@ -44,14 +44,9 @@ class CheckedLaunch final : public Launch {
   }
 
   void leave(Block& block) override {
+    if (Inspector* inspector = inspector_of(block)) inspector->confirm_doubts();
     delete inspector_of(block);
     block.observer = nullptr;
-  }
-
-  Failure describe(const Escape& escape, const Block& block) const override {
-    const Inspector* inspector = inspector_of(block);
-    return inspector && inspector->bad_index ? *inspector->bad_index
-                                             : Launch::describe(escape, block);
   }
 
   Checker& checker_;
@@ -85,11 +80,10 @@ class CheckedTransfer final : public Transfer {
     std::string other;
     Place place;
     if (checker_.find_unordered(begin, nbytes_, kind, position, other, place)) {
-      fail({format("race between streams: the %s by %s of %zu bytes conflicts with %s%s",
+      note({format("race between streams: the %s by %s of %zu bytes conflicts with %s%s",
                    name_of(kind), name(), nbytes_, other.c_str(), kStreamAdvice),
             {place},
-            true});
-      return;
+            Cause::kStream});
     }
     for_each_piece(begin, nbytes_, [&](uintptr_t address, unsigned nbytes) {
       Page& page = checker_.shadow.page(address);

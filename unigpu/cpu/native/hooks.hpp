@@ -129,8 +129,9 @@ void free_in_kernel(void* pointer, uintptr_t caller) {
     const bool was_lent = inspector->checker.memory.take_back(Range::of(pointer, nbytes));
     lock.unlock();
     if (!was_lent) {
-      current_block->fail(current_block->thread(), caller, true,
-                          "free of memory that malloc did not return, or that was freed already");
+      return current_block->note(current_block->thread(), caller, Cause::kBounds, [] {
+        return "free of memory that malloc did not return, or that was freed already";
+      });
     }
     inspector->checker.note_gone(uintptr_t(pointer), nbytes);
     inspector->checker.apply_changes();
@@ -296,9 +297,17 @@ UNIGPU_FREE_HOOK(_ZdlPvm)
 UNIGPU_FREE_HOOK(_ZdaPvm)
 
 UNIGPU_HOOK void __ubsan_handle_type_mismatch_v1(const TypeMismatch* data, uintptr_t address) {
-  // A GPU keeps such a local array in registers, or aligns it for the access.
-  if (Inspector* inspector = inspector_for(reinterpret_cast<void*>(address))) {
-    inspector->misaligned(address, size_t{1} << data->log_alignment, UNIGPU_CALLER);
+  Inspector* inspector = current_inspector();
+  if (!inspector) return;
+  // The compiler calls this for an address that is misaligned, or else beyond its object. The
+  // latter is news only for a local one. A GPU keeps that in registers, or aligns it for the
+  // access.
+  const size_t alignment = size_t{1} << data->log_alignment;
+  const bool is_in_stack = is_local(reinterpret_cast<void*>(address));
+  if (address % alignment != 0) {
+    if (!is_in_stack) inspector->misaligned(address, alignment, UNIGPU_CALLER);
+  } else if (is_in_stack) {
+    inspector->overran_local(data->type->name, UNIGPU_CALLER);
   }
 }
 
@@ -312,14 +321,17 @@ UNIGPU_HOOK void __ubsan_handle_out_of_bounds(const OutOfBounds* data, uintptr_t
 UNIGPU_HOOK void __ubsan_handle_shift_out_of_bounds(const BadShift* data, uintptr_t,
                                                     uintptr_t count) {
   if (!current_inspector()) return;
-  current_block->fail(current_block->thread(), UNIGPU_CALLER, true,
-                      format("bad shift: %d bits are shifted by %ld, for which NVIDIA and AMD give "
-                             "different results",
-                             bits_of(data->value_type), value_of(data->count_type, count)));
+  current_block->note(current_block->thread(), UNIGPU_CALLER, Cause::kShift, [&] {
+    return format(
+        "bad shift: %d bits are shifted by %ld, for which NVIDIA and AMD give "
+        "different results",
+        bits_of(data->value_type), value_of(data->count_type, count));
+  });
 }
 
 UNIGPU_HOOK void __ubsan_handle_builtin_unreachable(const SourceLocation*) {
-  current_block->fail(-1, UNIGPU_CALLER, false, "code that is marked unreachable was reached");
+  current_block->fail(-1, UNIGPU_CALLER, Cause::kFault,
+                      "code that is marked unreachable was reached");
 }
 
 }  // namespace unigpu::detail::cpu

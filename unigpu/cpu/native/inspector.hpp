@@ -3,7 +3,9 @@
 
 #include <optional>
 
-#include "regions.hpp"
+#include "barriers.hpp"
+#include "primitives.hpp"
+#include "strays.hpp"
 #include "synchrony.hpp"
 
 namespace unigpu::detail::cpu {
@@ -16,6 +18,8 @@ class Inspector final : public BlockObserver {
         regions(checker, block.work->position),
         block_(block),
         stream_(block.work->position.stream),
+        barriers_(block),
+        strays_(block),
         base_(block.function->module->base),
         order_(checker, block.work->position, std::move(history),
                block.function->module->layout.warp_size) {}
@@ -26,8 +30,6 @@ class Inspector final : public BlockObserver {
 
   Checker& checker;
   Regions regions;
-  // Reported a little later: unless the array is local, the access itself gives a better report.
-  std::optional<Failure> bad_index;
 
   void begin_block(uint64_t serial) {
     share_turn();
@@ -37,7 +39,7 @@ class Inspector final : public BlockObserver {
 
   // A plain access that is about to happen.
   void access(uintptr_t address, size_t nbytes, Kind kind, uintptr_t instruction) {
-    if (kind == Kind::kWrite) share_turn();
+    kind == Kind::kWrite ? share_turn() : count_step();
     const Window* window = regions.find(address);
     if (window && !window->page) return;
     if (window && nbytes <= window->end - address) {
@@ -68,7 +70,7 @@ class Inspector final : public BlockObserver {
     // The word around a small element may stick out of the array.
     while (!window && is_word_read && first < address + 3) window = regions.find(++first);
     if (!window || (!is_word_read && address + nbytes > window->end)) {
-      out_of_bounds(address, nbytes, kind, instruction);
+      return out_of_bounds(address, nbytes, kind, instruction);
     }
     if (window->page) {
       inspect(*window, first, std::min(address + nbytes, window->end) - first, kind, instruction,
@@ -108,21 +110,43 @@ class Inspector final : public BlockObserver {
 
   void fence(bool whole_device) { order_.on_fence(block_.thread(), whole_device); }
 
-  [[noreturn]] void misaligned(uintptr_t address, size_t alignment, uintptr_t instruction) {
-    fail(instruction, format("misaligned access: the address 0x%lx is not a multiple of %zu",
-                             address, alignment));
+  void misaligned(uintptr_t address, size_t alignment, uintptr_t instruction) {
+    note(instruction, Cause::kAlignment, [&] {
+      return format("misaligned access: the address 0x%lx is not a multiple of %zu", address,
+                    alignment);
+    });
   }
 
   void note_bad_index(int64_t index, const char* type, uintptr_t instruction) {
-    if (bad_index) confirm_doubts();
-    bad_index =
-        block_.failure(block_.thread(), instruction, true,
-                       format("out of bounds: index %ld of an array of type %s", index, type));
+    if (bad_index_) confirm_bad_index();
+    bad_index_ = {index, type, instruction, block_.thread()};
+  }
+
+  // The access would damage the thread's stack, so the launch cannot go on.
+  [[noreturn]] void overran_local(const char* type, uintptr_t instruction) {
+    confirm_doubts();
+    block_.fail(
+        block_.thread(), instruction, Cause::kBounds,
+        format("out of bounds in local memory: an access of type %s leaves its variable", type));
+  }
+
+  // Reports what was held back in case the thread's next step excused it.
+  void confirm_doubts() {
+    strays_.confirm();
+    if (rewrite_) judge_rewrite();
+    if (doubtful_) report(*std::exchange(doubtful_, {}));
+    if (bad_index_) confirm_bad_index();
+  }
+
+  void on_arrival(unsigned thread, int line, uintptr_t instruction, const void* frame) override {
+    from_kernel([&] { barriers_.arrive(thread, line, instruction, frame); });
   }
 
   void on_barrier() override {
     confirm_doubts();
+    barriers_.release();
     order_.on_barrier();
+    count_step();
   }
 
   void on_exit(unsigned) override { confirm_doubts(); }
@@ -132,15 +156,18 @@ class Inspector final : public BlockObserver {
     const Request& request = warp.requests[lane];
     const LaneMask exited = request.mask & warp.existing & ~warp.live;
     if (exited && request.operation != WarpOperation::kSync) {
-      block_.fail(first_thread + lane, request.instruction, true,
-                  format("bad warp mask: 0x%llx names lane %u, which exited without taking part",
-                         request.mask, lowest_lane(exited)));
+      block_.note(first_thread + lane, request.instruction, Cause::kMask, [&] {
+        return format("bad warp mask: 0x%llx names lane %u, which exited without taking part",
+                      request.mask, lowest_lane(exited));
+      });
     }
     if (warp.all_read_one_absent_lane(group)) {
-      block_.fail(first_thread + lane, request.instruction, true,
-                  format("bad warp mask: the shuffle reads lane %u, which is not among 0x%llx",
-                         request.source_lane, group));
+      block_.note(first_thread + lane, request.instruction, Cause::kMask, [&] {
+        return format("bad warp mask: the shuffle reads lane %u, which is not among 0x%llx",
+                      request.source_lane, group);
+      });
     }
+    count_step();
     order_.on_meeting(first_thread, group, group == warp.live);
   }
 
@@ -164,10 +191,22 @@ class Inspector final : public BlockObserver {
     bool is_shared;
   };
 
+  // Unless the array is local, the access that follows gives a better report.
+  struct BadIndex {
+    int64_t index;
+    const char* type;
+    uintptr_t instruction;
+    int thread;
+  };
+
+  void count_step() {
+    if (++steps_ % (1 << 12) == 0) block_.work->leave_if_stopped();
+  }
+
   // Lets other streams' work in. Never happens between a plain read and a swap that follows it.
   void share_turn() {
-    if (++steps_ % (1 << 16) != 0) return;
-    if (block_.work->cancelled) leave_work();
+    count_step();
+    if (++shares_ % (1 << 16) != 0) return;
     pause();
     resume();
   }
@@ -178,19 +217,21 @@ class Inspector final : public BlockObserver {
     const Window* window = nullptr;
     for (uintptr_t address = begin; address < begin + size || !window;) {
       window = regions.find(address);
-      if (!window) out_of_bounds(begin, size, kind, instruction);
+      if (!window) return out_of_bounds(begin, size, kind, instruction);
       const size_t nbytes = std::min(begin + size, window->end) - address;
       has_value = has_value || !window->page || !is_uninitialised(*window, address, nbytes);
       if (window->page) inspect(*window, address, nbytes, kind, instruction, false);
       address += nbytes;
     }
-    if (!has_value) uninitialised(*window, size, instruction);
+    if (!has_value) uninitialised(*window, size, kind, instruction);
   }
 
   __attribute__((noinline)) void inspect(const Window& window, uintptr_t address, unsigned nbytes,
                                          Kind kind, uintptr_t instruction, bool needs_value,
                                          bool is_word_read = false) {
-    if (bad_index) confirm_doubts();
+    if (bad_index_) confirm_bad_index();
+    strays_.before_access(window.is_shared && kind == Kind::kWrite ? window.page : nullptr, address,
+                          nbytes);
     if (rewrite_ && kind != Kind::kRead) judge_rewrite();
     const unsigned thread = block_.thread(), offset = address % kPageBytes;
     const Access now{order_.serial(), thread,        nbytes < 4 && !is_word_read,
@@ -201,24 +242,42 @@ class Inspector final : public BlockObserver {
       plane.for_each(offset, nbytes, [&](const Access& earlier) {
         if (earlier.serial != 0 &&
             !order_.precedes(earlier, plane.stream, thread, window.is_shared) &&
-            earlier.may_race_with(now)) {
+            earlier.may_race_with(now) &&
+            !(is_atomic(plane.kind) && order_.was_a_hand_off(earlier, address))) {
           race({address, nbytes, now, earlier, kind, plane.kind, window.is_shared});
         }
       });
     }
     if (needs_value && !page.is_written(offset) && is_uninitialised(window, address, nbytes)) {
-      uninitialised(window, nbytes, instruction);
+      uninitialised(window, nbytes, kind, instruction);
     }
     if (writes(kind)) page.set_written(offset, nbytes, true);
 
-    Plane& own = page.plane(stream_, kind);
-    own.fit(offset, nbytes);
-    own.latest = std::max<uint64_t>(own.latest, now.serial);
-    own.for_each(offset, nbytes, [&](Access& cell) {
-      // Of two accesses that may overlap in time, a later write is likelier to race with the first.
-      const bool keeps = kind != Kind::kWrite && order_.is_in_launch(cell) &&
-                         !order_.precedes(cell, stream_, thread, window.is_shared);
-      if (!keeps) cell = now;
+    // Of accesses that may overlap in time, a later write is likeliest to race with the first, or
+    // else, if the writer made that one, with another that is as far from it as can be.
+    const auto overlaps = [&](const Access& cell) {
+      return order_.is_in_launch(cell) && !order_.precedes(cell, stream_, thread, window.is_shared);
+    };
+    int first = -1;
+    record(page.plane(stream_, kind), offset, nbytes, now, [&](const Access& cell) {
+      const bool keeps = kind != Kind::kWrite && overlaps(cell);
+      if (keeps && cell.serial == now.serial) first = cell.thread;
+      return keeps;
+    });
+    if (first < 0) return;
+    const bool is_far = !order_.share_a_warp(thread, first);
+    record(page.plane(stream_, kind, true), offset, nbytes, now, [&](const Access& cell) {
+      return (!is_far || !order_.share_a_warp(cell.thread, first)) && overlaps(cell);
+    });
+  }
+
+  template <class Keeps>
+  __attribute__((always_inline)) static void record(Plane& plane, unsigned offset, unsigned nbytes,
+                                                    const Access& now, Keeps keeps) {
+    plane.fit(offset, nbytes);
+    plane.latest = std::max<uint64_t>(plane.latest, now.serial);
+    plane.for_each(offset, nbytes, [&](Access& cell) {
+      if (!keeps(cell)) cell = now;
     });
   }
 
@@ -246,13 +305,18 @@ class Inspector final : public BlockObserver {
       return;
     }
     if (doubtful_ && doubtful_->address != race.address) confirm_doubts();
-    if (race.kind != Kind::kRead || race.earlier_kind != Kind::kAtomicWrite) report(race);
+    if (race.kind != Kind::kRead || race.earlier_kind != Kind::kAtomicWrite) return report(race);
     if (!doubtful_) doubtful_ = race;
   }
 
-  [[noreturn]] __attribute__((cold)) void report(const Race& race) {
+  __attribute__((cold)) void report(const Race& race) {
     const bool in_block = race.earlier.serial == order_.serial();
     const bool in_launch = order_.is_in_launch(race.earlier);
+    const Cause cause = in_launch ? Cause::kRace : Cause::kStream;
+    const History* history = checker.history_of(race.earlier.serial);
+    const uintptr_t other_site =
+        uintptr_t(history ? history->image.get() : nullptr) << 16 ^ race.earlier.instruction;
+    if (!block_.work->is_new(cause, base_ + race.now.instruction, other_site)) return;
     Place place;
     std::string what =
         format("race %s: this %s conflicts with %s%s",
@@ -264,8 +328,8 @@ class Inspector final : public BlockObserver {
                in_block    ? ", with no barrier between them"
                : in_launch ? ", with no hand-off by fence and atomic between them"
                            : kStreamAdvice);
-    block_.fail(race.now.thread, base_ + race.now.instruction, true, std::move(what),
-                std::move(place));
+    block_.work->note(block_.failure(race.now.thread, base_ + race.now.instruction, cause,
+                                     std::move(what), std::move(place)));
   }
 
   // A hook comes before its store, so the value is known only later.
@@ -275,43 +339,51 @@ class Inspector final : public BlockObserver {
     rewrite_.reset();
   }
 
-  void confirm_doubts() {
-    if (rewrite_) judge_rewrite();
-    if (doubtful_) report(*doubtful_);
-    if (bad_index) {
-      block_.work->fail(std::move(*bad_index));
-      leave_work();
-    }
+  __attribute__((noinline)) void confirm_bad_index() {
+    block_.note(bad_index_->thread, bad_index_->instruction, Cause::kBounds, [&] {
+      return format("out of bounds: index %ld of an array of type %s", bad_index_->index,
+                    bad_index_->type);
+    });
+    bad_index_.reset();
   }
 
-  [[noreturn]] __attribute__((noinline)) void out_of_bounds(uintptr_t address, size_t nbytes,
-                                                            Kind kind, uintptr_t instruction) {
-    const char* action = is_atomic(kind) ? "atomic or volatile access" : name_of(kind);
-    std::string what = regions.describe_outside(address, nbytes);
-    what.insert(0, format("%s out of bounds ", action));
-    fail(instruction, std::move(what));
+  __attribute__((noinline)) void out_of_bounds(uintptr_t address, size_t nbytes, Kind kind,
+                                               uintptr_t instruction) {
+    bad_index_.reset();
+    strays_.confirm();
+    const auto describe = [&] {
+      const char* action = is_atomic(kind) ? "atomic or volatile access" : name_of(kind);
+      return format("%s out of bounds ", action) + regions.describe_outside(address, nbytes);
+    };
+    if (regions.is_harmless(address, nbytes)) return note(instruction, Cause::kBounds, describe);
+    block_.fail(block_.thread(), instruction, Cause::kBounds, describe());
   }
 
-  [[noreturn]] __attribute__((noinline)) void uninitialised(const Window& window, size_t nbytes,
-                                                            uintptr_t instruction) {
-    fail(instruction,
-         format(window.is_shared ? "read of uninitialised shared memory: no thread of the block "
-                                   "has written these %zu bytes, or a barrier is missing (a race)"
-                                 : "read of uninitialised global memory: nothing has written "
-                                   "these %zu bytes since they were allocated",
-                nbytes));
+  __attribute__((noinline)) void uninitialised(const Window& window, size_t nbytes, Kind kind,
+                                               uintptr_t instruction) {
+    if (window.is_shared) return strays_.note(instruction, nbytes, kind);
+    note(instruction, Cause::kUninitialised, [&] {
+      return format(
+          "read of uninitialised global memory: nothing has written these %zu bytes since they "
+          "were allocated",
+          nbytes);
+    });
   }
 
-  [[noreturn]] void fail(uintptr_t instruction, std::string&& what) {
-    block_.fail(block_.thread(), instruction, true, std::move(what));
+  template <class Describe>
+  void note(uintptr_t instruction, Cause cause, Describe describe) {
+    block_.note(block_.thread(), instruction, cause, describe);
   }
 
   Block& block_;
   const uint64_t stream_;
+  Barriers barriers_;
+  Strays strays_;
   const uintptr_t base_;
   Synchrony order_;
   bool has_turn_ = true;
-  unsigned steps_ = 0;
+  unsigned steps_ = 0, shares_ = 0;
+  std::optional<BadIndex> bad_index_;
   std::optional<Race> doubtful_;  // A plain read that a swap may yet excuse.
   std::optional<Race> rewrite_;   // A store that is harmless if it leaves these bytes as they are:
   char overwritten_[kPageBytes];

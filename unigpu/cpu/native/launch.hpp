@@ -21,10 +21,15 @@ class Launch : public Work {
     const auto& parameters = function.parameters;
     if (parameters.empty()) return;
     const size_t nbytes = parameters.back().offset + parameters.back().size;
-    values_.resize(round_up(nbytes, sizeof(Aligned)) / sizeof(Aligned));
+    // A type's size is a multiple of its alignment.
+    size_t alignment = 64;
+    for (const Extent& parameter : parameters)
+      alignment = std::max(alignment, parameter.size & -parameter.size);
+    values_.resize((nbytes + alignment) / sizeof(uintptr_t) + 1);
+    char* const start = reinterpret_cast<char*>(round_up(uintptr_t(values_.data()), alignment));
     pointers_.reserve(parameters.size());
     for (const Extent& parameter : parameters) {
-      char* value = values_.data()->bytes + parameter.offset;
+      char* value = start + parameter.offset;
       memcpy(value, shape.parameters[pointers_.size()], parameter.size);
       pointers_.push_back(value);
     }
@@ -32,20 +37,11 @@ class Launch : public Work {
   }
 
   bool mentions(uintptr_t begin, uintptr_t end) const override {
-    for (const Aligned& piece : values_) {
-      for (uintptr_t word : piece.words) {
-        if (word >= begin && word < end) return true;
-      }
-    }
-    return false;
+    return std::any_of(values_.begin(), values_.end(),
+                       [&](uintptr_t word) { return word >= begin && word < end; });
   }
 
  protected:
-  union alignas(64) Aligned {
-    char bytes[64];
-    uintptr_t words[8];
-  };
-
   void enter(Block& block) override {
     block.work = this;
     block.function = &function_;
@@ -78,7 +74,7 @@ class Launch : public Work {
                  : format("illegal memory access at address 0x%lx", uintptr_t(escape.address));
       if (!is_checked) what += ". The device cpu+check can say more";
     }
-    return block.failure(block.thread(), escape.instruction, false, what);
+    return block.failure(block.thread(), escape.instruction, Cause::kFault, what);
   }
 
   template <class Visit>
@@ -98,7 +94,7 @@ class Launch : public Work {
   const std::shared_ptr<Module> module_;
   BlockContext context_;
   const size_t shared_bytes_;
-  std::vector<Aligned> values_;
+  std::vector<uintptr_t> values_;
   std::vector<void*> pointers_;
 };
 

@@ -5,12 +5,12 @@
 #include <sys/stat.h>
 
 #include <map>
-#include <optional>
 #include <set>
 
 #include "faults.hpp"
 #include "module.hpp"
 #include "pages.hpp"
+#include "shadow.hpp"
 
 namespace unigpu::detail::cpu {
 
@@ -51,6 +51,11 @@ struct Range {
     return address < begin ? begin - address : address < end ? 0 : address - end;
   }
 };
+
+// An overrun is seen only if it lands in no other allocation, so a larger one gets more room.
+inline size_t margin_of_checked(size_t nbytes) {
+  return round_up(std::min<size_t>(nbytes, 1 << 20), kPageBytes);
+}
 
 // What another process needs to map an allocation.
 struct Export {

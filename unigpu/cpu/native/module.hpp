@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include <cerrno>
 #include <cstring>
 #include <list>
+#include <optional>
 #include <stdexcept>
 #include <system_error>
 
@@ -33,12 +35,14 @@ struct Extent {
   uint64_t offset, size;
 };
 
-// Offsets in the image's thread-local storage, and how it was compiled. Mirrored in engine.py.
+// Offsets in the image's thread-local storage, and how it was compiled. Mirrored in driver.py.
 struct ModuleLayout {
   uint64_t warp_size;
   uint64_t engine_starts_threads;
   uint64_t thread_index;
   uint64_t dynamic_shared;
+  uint64_t has_frame_pointers;
+  uint64_t has_debug_symbols;
 };
 
 struct Module;
@@ -48,6 +52,7 @@ struct Function {
   Module* module;
   std::string name;
   void (*entry)(const BlockContext*);
+  uintptr_t address;  // The kernel's own.
   std::vector<Extent> parameters;
   std::vector<Extent> shared_variables;
   bool uses_dynamic_shared;
@@ -78,10 +83,13 @@ class Descriptor {
 
 struct Module : std::enable_shared_from_this<Module> {
   Module(Image loaded, const ModuleLayout& layout) : image(std::move(loaded)), layout(layout) {
-    const Descriptor file(memfd_create("unigpu-module", MFD_CLOEXEC));
-    file.write_all(image->data(), image->size());
-    library = dlopen(unique_path(file.number).c_str(), RTLD_NOW | RTLD_LOCAL);
+    file_.emplace(seldom_reused(memfd_create("unigpu-module", MFD_CLOEXEC)));
+    file_->write_all(image->data(), image->size());
+    library = dlopen(unique_path(file_->number).c_str(), RTLD_NOW | RTLD_LOCAL);
     if (!library) throw std::runtime_error(dlerror());
+    // A debugger that attaches later reads the file by its path. Descriptors are too few to keep
+    // all.
+    if (!layout.has_debug_symbols) file_.reset();
     link_map* map;
     dlinfo(library, RTLD_DI_LINKMAP, &map);
     base = map->l_addr;
@@ -114,16 +122,30 @@ struct Module : std::enable_shared_from_this<Module> {
   size_t thread_local_id = 0;
   std::list<Function> functions;
   std::vector<Extent> private_thread_locals;  // Those that are not shared memory.
+  std::vector<Extent> pieces;                 // All but the margins between variables.
 
  private:
+  // A debugger would hang on the path of a closed file if a pipe had since taken its number.
+  static int seldom_reused(int descriptor) {
+    const int high = descriptor < 0 ? -1 : fcntl(descriptor, F_DUPFD_CLOEXEC, 900);
+    if (high < 0) return descriptor;
+    close(descriptor);
+    return high;
+  }
+
   // The loader hands back an earlier library that had the same path, and descriptors are reused.
   // So the path spells a serial number in steps that lead nowhere.
   static std::string unique_path(int descriptor) {
     static std::atomic<uint64_t> loads{0};
-    std::string path = "/proc/self/fd";
+    // To a debugger, "self" would be the debugger.
+    char process[32] = {};
+    if (readlink("/proc/self", process, sizeof process - 1) < 0) throw_errno();
+    std::string path = format("/proc/%s/fd", process);
     for (uint64_t serial = ++loads; serial != 0; serial >>= 1) path += serial & 1 ? "/." : "//";
     return path + format("/%d", descriptor);
   }
+
+  std::optional<Descriptor> file_;
 };
 
 }  // namespace unigpu::detail::cpu

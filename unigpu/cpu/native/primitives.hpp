@@ -20,7 +20,11 @@ inline auto from_kernel(Action action) {
 }
 
 Votes unigpu_cpu_barrier(unsigned thread, bool predicate, int line) {
-  return current_block->barrier(thread, predicate, line, UNIGPU_CALLER);
+  const uintptr_t caller = UNIGPU_CALLER;
+  if (current_block->observer) {
+    current_block->observer->on_arrival(thread, line, caller, __builtin_frame_address(0));
+  }
+  return current_block->barrier(thread, predicate, caller);
 }
 
 unsigned long long unigpu_cpu_warp(unsigned thread, WarpOperation operation, LaneMask mask,
@@ -38,10 +42,12 @@ void unigpu_cpu_yield(unsigned thread, unsigned nanoseconds) {
   current_block->yield(thread, nanoseconds);
 }
 
-void unigpu_cpu_trap(unsigned thread) { current_block->fail(thread, UNIGPU_CALLER, false, "trap"); }
+void unigpu_cpu_trap(unsigned thread) {
+  current_block->fail(thread, UNIGPU_CALLER, Cause::kFault, "trap");
+}
 
 void unigpu_cpu_assert(unsigned thread, const char* condition, const char* file, int line) {
-  current_block->fail(thread, 0, false,
+  current_block->fail(thread, 0, Cause::kFault,
                       format("assertion `%s` failed at %s:%d", condition, file, line));
 }
 

@@ -29,7 +29,10 @@ class Regions {
 
   // To be called whenever others may have changed the checker.
   void refresh() {
-    if (std::exchange(generation_, checker_.generation) != generation_) windows_.fill({});
+    if (std::exchange(generation_, checker_.generation) != generation_) {
+      windows_.fill({});
+      with_margins_ = {};
+    }
   }
 
   // Null if the address lies in no region.
@@ -38,6 +41,19 @@ class Regions {
     Window& window = windows_[(page ^ page >> 8 ^ page >> 16) % windows_.size()];
     return (address >= window.begin && address < window.end) || open(address, window) ? &window
                                                                                       : nullptr;
+  }
+
+  // Whether an access that is out of bounds reaches only an array and the unused bytes round it.
+  bool is_harmless(uintptr_t address, size_t nbytes) {
+    if (!with_margins_.holds(address)) {
+      const auto [range, is_shared] = array_near(address);
+      const size_t margin = is_shared ? kNearShared
+                            : range.starts_uninitialised
+                                ? margin_of_checked(range.end - range.begin)
+                                : 0;
+      with_margins_ = {range.begin - margin, range.end + margin};
+    }
+    return with_margins_.holds(address) && nbytes <= with_margins_.end - address;
   }
 
   // Such as "in shared memory: 4 bytes, 0 bytes past the end of an array of 128 bytes".
@@ -76,14 +92,19 @@ class Regions {
     return true;
   }
 
-  std::string describe_near(uintptr_t address, size_t nbytes) {
+  // The nearest one, and whether it is in shared memory.
+  std::pair<Range, bool> array_near(uintptr_t address) {
     const auto closer = [&](const Range& a, const Range& b) {
       return a.distance(address) < b.distance(address);
     };
     const auto shared = std::min_element(shared_.begin(), shared_.end(), closer);
     const bool is_shared = shared != shared_.end() && shared->distance(address) < kNearShared;
     const std::lock_guard lock(checker_.memory.mutex);
-    const Range range = is_shared ? *shared : checker_.memory.range_near(address);
+    return {is_shared ? *shared : checker_.memory.range_near(address), is_shared};
+  }
+
+  std::string describe_near(uintptr_t address, size_t nbytes) {
+    const auto [range, is_shared] = array_near(address);
     if (range.end == 0 || range.distance(address) > kNearGlobal) return "";
     const std::string where =
         address < range.begin ? format("%lu bytes before the start", range.begin - address)
@@ -97,6 +118,7 @@ class Regions {
   Checker& checker_;
   const Position& position_;
   std::vector<Range> shared_, untracked_;
+  Range with_margins_;
   Shadow shared_shadow_;
   std::array<Window, 256> windows_;
   uint64_t generation_ = 0;

@@ -44,7 +44,8 @@ constexpr uintptr_t kPageBytes = uintptr_t{1} << kPageShift;
 // The accesses of one kind that one stream made to one page, in cells as wide as they allow.
 class Plane {
  public:
-  Plane(uint64_t stream, Kind kind) : stream(stream), kind(kind) {}
+  Plane(uint64_t stream, Kind kind, bool is_second)
+      : stream(stream), kind(kind), is_second(is_second) {}
 
   template <class Visit>
   void for_each(unsigned offset, unsigned nbytes, Visit visit) {
@@ -62,6 +63,7 @@ class Plane {
   uint64_t stream;
   uint64_t latest = 0;  // No cell has a higher serial number.
   Kind kind;
+  bool is_second;  // For accesses that may overlap in time with those of the first such plane.
 
  private:
   __attribute__((noinline)) void refine(unsigned shift) {
@@ -80,11 +82,12 @@ class Plane {
 
 class Page {
  public:
-  Plane& plane(uint64_t stream, Kind kind) {
+  Plane& plane(uint64_t stream, Kind kind, bool is_second = false) {
     for (Plane& plane : planes) {
-      if (plane.kind == kind && plane.stream == stream) return plane;
+      if (plane.kind == kind && plane.stream == stream && plane.is_second == is_second)
+        return plane;
     }
-    return planes.emplace_back(stream, kind);
+    return planes.emplace_back(stream, kind, is_second);
   }
 
   // Drops the other streams' planes that hold nothing after `horizon`.

@@ -59,7 +59,7 @@ struct Engine {
 // Never destroyed: workers may still be running when the process exits.
 Engine& engine = *new Engine;
 
-thread_local Failure last_failure;
+thread_local std::vector<Failure> last_failures;
 
 void lock_for_fork() {
   engine.checker.turn.take();
@@ -95,19 +95,19 @@ Status status_of_exception() {
   } catch (const std::bad_alloc&) {
     return kOutOfMemory;
   } catch (const std::system_error& error) {
-    last_failure = {error.what(), {}};
+    last_failures = {Failure{error.what(), {}}};
     return kSystemError;
   } catch (const std::logic_error&) {
     return kInvalidValue;
   } catch (const std::runtime_error& error) {
-    last_failure = {error.what(), {}};
+    last_failures = {Failure{error.what(), {}}};
     return kInvalidImage;
   }
 }
 
-Status report(const FailurePointer& failure) {
-  if (!failure) return kOk;
-  last_failure = *failure;
+Status report(std::vector<Failure> failures) {
+  if (failures.empty()) return kOk;
+  last_failures = std::move(failures);
   return kFailed;
 }
 
@@ -115,22 +115,21 @@ Status query(const std::vector<Marker>& markers) {
   for (const Marker& marker : markers) {
     if (marker.stream->completed < marker.serial) return kNotReady;
   }
-  for (const Marker& marker : markers) {
-    if (report(marker.stream->failures.report(marker.serial))) return kFailed;
-  }
-  return kOk;
+  std::vector<Failure> failures;
+  for (const Marker& marker : markers) marker.stream->failures.report(marker.serial, failures);
+  return report(std::move(failures));
 }
 
 // The kind of work that the stream's device does.
 template <class Plain, class Checked, class... Arguments>
-void enqueue_work(Lock& lock, const StreamPointer& stream, const Arguments&... arguments) {
+Operation work_for(const Stream& stream, const Arguments&... arguments) {
   Operation operation{};
-  if (stream->device->is_checked) {
+  if (stream.device->is_checked) {
     operation.work = std::make_unique<Checked>(engine.checker, arguments...);
   } else {
     operation.work = std::make_unique<Plain>(arguments...);
   }
-  engine.scheduler.enqueue(lock, stream, std::move(operation));
+  return operation;
 }
 
 // The shadow is kept while any other range still covers the memory.
@@ -145,7 +144,9 @@ void end_loan(const Range& range) {
 Status transfer(char* destination, const char* source, int value, size_t nbytes, uint64_t handle) {
   Lock lock = engine.lock();
   const StreamPointer stream = engine.streams.at(handle);
-  enqueue_work<Transfer, CheckedTransfer>(lock, stream, destination, source, value, nbytes);
+  engine.scheduler.enqueue(
+      lock, stream,
+      work_for<Transfer, CheckedTransfer>(*stream, destination, source, value, nbytes));
   return kOk;
 }
 

@@ -9,7 +9,6 @@ namespace unigpu::detail::cpu {
 
 struct Stream;
 using StreamPointer = std::shared_ptr<Stream>;
-using FailurePointer = std::shared_ptr<Failure>;
 
 // A point in a stream.
 struct Marker {
@@ -31,10 +30,13 @@ class Failures {
  public:
   void add(uint64_t serial, const FailurePointer& failure) {
     drop_reported();
-    const auto same = [&](const Entry& entry) { return entry.failure == failure; };
-    if (entries_.size() < kLimit && std::none_of(entries_.begin(), entries_.end(), same)) {
-      entries_.push_back({serial, failure});
+    size_t endings = 0;
+    for (const Entry& entry : entries_) {
+      if (entry.failure == failure || entry.failure->repeats(*failure)) return;
+      endings += entry.failure->ends_work;
     }
+    // A rule may allow any number of findings, but no ending, so some error is sure to come.
+    if (endings < kLimit) entries_.push_back({serial, failure});
   }
 
   void inherit(const Failures& source, uint64_t source_serial, uint64_t serial) {
@@ -44,16 +46,18 @@ class Failures {
     }
   }
 
-  // The first that is visible at `serial`. The later ones may follow from it, and are dropped.
-  FailurePointer report(uint64_t serial) {
-    FailurePointer first;
+  bool has_findings() const {
+    return std::any_of(entries_.begin(), entries_.end(),
+                       [](const Entry& entry) { return !entry.failure->ends_work; });
+  }
+
+  // Moves those that are visible at `serial` to the end of `found`.
+  void report(uint64_t serial, std::vector<Failure>& found) {
     for (const Entry& entry : entries_) {
-      if (entry.serial > serial || entry.failure->reported) continue;
-      entry.failure->reported = true;
-      if (!first) first = entry.failure;
+      if (entry.serial > serial || std::exchange(entry.failure->reported, true)) continue;
+      found.push_back(*entry.failure);
     }
     drop_reported();
-    return first;
   }
 
  private:
@@ -230,8 +234,10 @@ class Scheduler {
   void complete(const StreamPointer& stream) {
     const Operation& operation = stream->operations.front();
     if (operation.timestamp_ns) *operation.timestamp_ns = now_ns();
-    if (operation.work && operation.work->failure) {
-      record_failure(*stream, operation.serial, operation.work->failure);
+    if (const Work* work = operation.work.get()) {
+      for (const FailurePointer& found : work->findings)
+        record_failure(*stream, operation.serial, found);
+      if (work->failure) record_failure(*stream, operation.serial, work->failure);
     }
     stream->completed = operation.serial;
     stream->operations.pop_front();

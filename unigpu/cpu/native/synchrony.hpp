@@ -64,7 +64,7 @@ class Synchrony {
   void on_atomic_write(unsigned thread, uintptr_t address) {
     warp_of(thread).released = warp_of(thread).fenced;
     if (device_fence_ == 0) return;
-    const Channels channel = Channels{1} << (address * 0x9e3779b97f4a7c15 >> 58);
+    const Channels channel = channel_of(address);
     checker_.channels[address] |= channel | acquired_;
     Release& release = history_->releases[serial_];
     release.time = device_fence_;
@@ -78,6 +78,15 @@ class Synchrony {
     if (!is_in_launch(earlier) && position_.follows(stream, earlier.serial)) return true;
     return acquired_ != 0 && was_handed_over(earlier);
   }
+
+  // Whether an atomic access to `address` was itself another block's hand-off to this one. So the
+  // last block to finish may reset the counter.
+  bool was_a_hand_off(const Access& earlier, uintptr_t address) const {
+    const Release* release = earlier.serial == serial_ ? nullptr : release_of(earlier);
+    return release && (release->channels & acquired_ & channel_of(address));
+  }
+
+  bool share_a_warp(unsigned thread, unsigned other) const { return (thread ^ other) < warp_size_; }
 
  private:
   using LaneTimes = std::array<uint32_t, 64>;
@@ -100,11 +109,20 @@ class Synchrony {
   }
 
   __attribute__((noinline)) bool was_handed_over(const Access& earlier) const {
+    if (!checker_.history_of(earlier.serial)) return true;  // Too old to tell.
+    const Release* release = release_of(earlier);
+    return release && earlier.time < release->time && (release->channels & acquired_);
+  }
+
+  const Release* release_of(const Access& earlier) const {
     const History* history = checker_.history_of(earlier.serial);
-    if (!history) return true;  // Too old to tell.
+    if (!history) return nullptr;
     const auto found = history->releases.find(earlier.serial);
-    return found != history->releases.end() && earlier.time < found->second.time &&
-           (found->second.channels & acquired_);
+    return found == history->releases.end() ? nullptr : &found->second;
+  }
+
+  static Channels channel_of(uintptr_t address) {
+    return Channels{1} << (address * 0x9e3779b97f4a7c15 >> 58);
   }
 
   Checker& checker_;

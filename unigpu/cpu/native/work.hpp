@@ -1,8 +1,12 @@
 // Something that a stream does: numbered items, which any number of workers claim in order.
 #pragma once
 
+#include <time.h>
+
 #include <atomic>
 #include <functional>
+#include <set>
+#include <tuple>
 
 #include "failure.hpp"
 #include "faults.hpp"
@@ -11,6 +15,12 @@
 namespace unigpu::detail::cpu {
 
 class Block;
+
+inline uint64_t now_ns() {
+  timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec;
+}
 
 class Work {
  public:
@@ -36,6 +46,28 @@ class Work {
     if (!cancelled.exchange(true)) failure = std::make_shared<Failure>(std::move(found));
   }
 
+  // These three need the checker's turn. The first is true once for each cause and pair of sites.
+  bool is_new(Cause cause, uintptr_t site, uintptr_t other_site) {
+    return seen_.insert({cause, site, other_site}).second;
+  }
+
+  // A finding after which the work goes on.
+  void note(Failure found) {
+    found.ends_work = false;
+    const bool may_be_allowed = found.first_chain || allowed_causes >> unsigned(found.cause) & 1;
+    if (!may_be_allowed && deadline_ns_ == 0) deadline_ns_ = now_ns() + kGraceNs;
+    findings.push_back(std::make_shared<Failure>(std::move(found)));
+    if (!findings.back()->first_chain) unigpu_on_failure();
+  }
+
+  // A bug may have sent the kernel into an endless loop, and its result is not wanted anyway.
+  void leave_if_stopped() {
+    if (deadline_ns_ != 0 && now_ns() > deadline_ns_) {
+      fail({"the launch was ended a second after its first finding", {}});
+    }
+    if (cancelled) leave_work();
+  }
+
   void fail_for_memory() { fail({"the host ran out of memory while it ran queued work", {}}); }
 
   bool has_unclaimed_items() const { return next_ < count; }
@@ -48,7 +80,9 @@ class Work {
   bool is_checked = false;
   Position position;  // Only if it is checked.
   std::atomic<bool> cancelled{false};
-  std::shared_ptr<Failure> failure;
+  unsigned allowed_causes = 0;  // A bit for each cause that some rule names.
+  std::vector<FailurePointer> findings;
+  FailurePointer failure;
 
  protected:
   virtual void enter(Block&) {}
@@ -70,7 +104,11 @@ class Work {
     }
   }
 
+  static constexpr uint64_t kGraceNs = 1'000'000'000;
+
   std::atomic<uint64_t> next_{0};
+  std::set<std::tuple<Cause, uintptr_t, uintptr_t>> seen_;
+  uint64_t deadline_ns_ = 0;
 };
 
 }  // namespace unigpu::detail::cpu

@@ -244,7 +244,10 @@ def test_grid_and_block_take_up_to_three_lengths(unigpu_device, module):
 def test_an_empty_grid_does_nothing_but_is_still_checked(unigpu_device, module, saxpy):
     out = unigpu_device.zeros(6, np.uint32)
     module["geometry"](out, grid=0, block=1)
-    module["geometry"](out, grid=(2, 0), block=1)
+    module["geometry"](out, grid=(0, 2), block=1)
+    for grid in ((2, 0), (2, 0, 0), (2, 3, 0)):
+        with pytest.warns(unigpu.PortabilityWarning, match="nothing runs"):
+            module["geometry"](out, grid=grid, block=1)
     assert not out.to_numpy().any()
     saxpy(x=unigpu_device.empty(0, np.float32))
     with pytest.raises(TypeError):

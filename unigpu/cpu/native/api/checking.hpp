@@ -73,8 +73,11 @@ UNIGPU_API(check_export, uintptr_t address, uint64_t nbytes) {
       return kOk;
     }
   }
-  last_failure = {"unordered export: nothing has waited for " + write + advice, {place}, true};
-  return kFailed;
+  return report({{"unordered export: nothing has waited for " + write + advice,
+                  {place},
+                  Cause::kExport,
+                  "",
+                  false}});
 }
 UNIGPU_END
 

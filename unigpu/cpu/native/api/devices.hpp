@@ -1,19 +1,28 @@
-// The engine's interface: opening a device, and reading the last failure.
+// The engine's interface: opening a device, and reading the last failures.
 #pragma once
 
 #include "export.hpp"
 
 namespace unigpu::detail::cpu {
 
-UNIGPU_API(last_message, const char** message, uint64_t* from_checker) {
-  *message = last_failure.message.c_str();
-  *from_checker = last_failure.from_checker;
+// One of those that the last failed call on this thread met, or a null message after the last.
+UNIGPU_API(last_failure, uint64_t index, const char** message, const char** kernel, uint64_t* cause,
+           uint64_t* ends_work, uint64_t* places, uint64_t* first_chain) {
+  if (index >= last_failures.size()) return kOk;
+  const Failure& failure = last_failures[index];
+  *message = failure.message.c_str();
+  *kernel = failure.kernel.c_str();
+  *cause = uint64_t(failure.cause);
+  *ends_work = failure.ends_work;
+  *places = failure.places.size();
+  *first_chain = failure.first_chain;
   return kOk;
 }
 UNIGPU_END
 
-UNIGPU_API(last_place, uint64_t index, const char** image, uint64_t* nbytes, uint64_t* offset) {
-  const Place place = index < last_failure.places.size() ? last_failure.places[index] : Place{};
+UNIGPU_API(last_place, uint64_t failure, uint64_t index, const char** image, uint64_t* nbytes,
+           uint64_t* offset) {
+  const Place& place = last_failures.at(failure).places.at(index);
   *image = place.image ? place.image->data() : nullptr;
   *nbytes = place.image ? place.image->size() : 0;
   *offset = place.offset;

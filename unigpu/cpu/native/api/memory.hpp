@@ -6,8 +6,7 @@
 namespace unigpu::detail::cpu {
 
 UNIGPU_API(allocate, uint64_t nbytes, uint64_t kind, uint64_t is_checked, char** address) {
-  // An overrun is seen only if it lands in no other allocation, so a larger one gets more room.
-  const size_t margin = is_checked ? round_up(std::min<size_t>(nbytes, 1 << 20), kPageBytes) : 0;
+  const size_t margin = is_checked ? margin_of_checked(nbytes) : 0;
   if (nbytes > SIZE_MAX / 2) return kOutOfMemory;
   std::unique_lock lock(engine.memory.mutex);
   *address = engine.memory.allocate(nbytes, kind, margin);

@@ -29,6 +29,16 @@ UNIGPU_API(stream_done, uint64_t stream) {
 }
 UNIGPU_END
 
+// For callers that take any failure for an error. A stream may have inherited findings from a
+// checked one that a rule allows, so those are left for a wait that goes through Python.
+UNIGPU_API(plain_stream_done, uint64_t stream) {
+  const Lock lock = engine.lock();
+  const std::vector<Marker> ends = engine.ends(stream);
+  const auto has_findings = [](const Marker& end) { return end.stream->failures.has_findings(); };
+  return std::any_of(ends.begin(), ends.end(), has_findings) ? kNotReady : query(ends);
+}
+UNIGPU_END
+
 UNIGPU_API(stream_wait_event, uint64_t handle, uint64_t event) {
   Lock lock = engine.lock();
   const StreamPointer stream = engine.streams.at(handle);
@@ -107,7 +117,9 @@ UNIGPU_API(synchronize, uint64_t handle, uint64_t serial, uint64_t timeout_ms) {
     entry = entry->second <= serial ? device.queued.erase(entry) : std::next(entry);
   }
   engine.scheduler.host_order.note_waited(waited);
-  return report(device.failures.report(serial));
+  std::vector<Failure> failures;
+  device.failures.report(serial, failures);
+  return report(std::move(failures));
 }
 UNIGPU_END
 

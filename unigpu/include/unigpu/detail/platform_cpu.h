@@ -7,6 +7,13 @@
 #define __builtin_assume(condition) static_cast<void>(0)
 #endif
 
+// AMD's documentation tells source to learn of 64 lanes from these, which its compiler predefines.
+#if UNIGPU_WARP_SIZE == 64
+#define __GFX9__ 1
+#define __AMDGCN_WAVEFRONT_SIZE 64
+#define __AMDGCN_WAVEFRONT_SIZE__ 64
+#endif
+
 #define INFINITY (__builtin_inff())
 #define NAN (__builtin_nanf(""))
 
