@@ -110,7 +110,7 @@ def allocate_like(model: Any, dtype: DTypeLike | None, order: str | None, shape:
     lengths = model.shape if shape is None else as_shape(shape)
     letter, flags = as_order(order, "K"), model.flags
     element = supported(model.dtype if dtype is None else dtype)
-    if letter in "AK" and len(lengths) == model.ndim and not flags.c_contiguous:
+    if (letter == "A" or (letter == "K" and len(lengths) == model.ndim)) and not flags.c_contiguous:
         if flags.f_contiguous:
             return allocate(lengths, element, "F")
         if letter == "K":

@@ -132,7 +132,8 @@ class _Transform:
         def on_host(x: Host) -> Host:
             found = self._transformed(x, is_inverse, norm, in_place)
             if in_place:
-                np.copyto(x, found)
+                if not np.may_share_memory(x, found):
+                    np.copyto(x, found)
                 return x
             order: Any = self.order if is_at_once else "C"
             return np.asarray(found.swapaxes(swapped, -1), self.dtypes[1], order)
