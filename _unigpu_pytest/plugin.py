@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Generator
 from typing import TYPE_CHECKING
 
 import pytest
@@ -19,9 +20,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("unigpu", "tests on every backend")
     for name, settings in FLAGS.items():
         group.addoption(f"--unigpu-{name}", **settings)
+    parser.addini("unigpu_allow", "findings of cpu+check to allow: KIND[@FILE[:LINE]]", "linelist")
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    if early_config.getini("unigpu_allow"):
+        from unigpu.testing._rules import allow_for_the_run
+
+        allow_for_the_run(early_config)
     option = early_config.known_args_namespace
     if option.unigpu_all_tests or option.unigpu_cupy:  # They must hold for conftest.py too.
         from unigpu.testing._session import session_of
@@ -34,6 +40,9 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         "unigpu_requires(*capabilities): skip where unigpu_device lacks one of the capabilities",
     )
+    config.addinivalue_line(
+        "markers", "unigpu_allow(*rules): allow these findings of cpu+check: KIND[@FILE[:LINE]]"
+    )
     if any(config.getoption(f"--unigpu-{name}") for name in FLAGS):
         runner_of(config)
 
@@ -44,6 +53,23 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         columns = runner_of(metafunc.config).device_columns
         names = [column.name for column in columns]
         metafunc.parametrize("unigpu_device", columns, ids=names, indirect=True, scope="session")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
+    if not item.get_closest_marker("unigpu_allow"):
+        return (yield)
+    from unigpu.testing._rules import allowing_for
+
+    with allowing_for(item):
+        return (yield)
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.get_closest_marker("unigpu_allow"):
+        from unigpu.testing._rules import check_markers
+
+        check_markers(item)
 
 
 @pytest.fixture(scope="session")

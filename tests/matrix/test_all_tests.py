@@ -1,5 +1,6 @@
 """`--all-tests` and `--cupy`, on projects that know nothing of the fixture."""
 
+import html
 import re
 from xml.etree import ElementTree
 
@@ -130,6 +131,56 @@ def test_a_finding_belongs_to_whatever_queued_the_kernel(project):
         "test_expected": ("passed", []),
     }
     assert output.index("8 bytes past the end") < output.index("ERRORS")
+
+
+def test_rules_allow_findings_where_they_are_given_and_the_matrix_counts_them(project):
+    source = "__global__ void k(int* x, int i, int n) {\\n x[i] = 1; \\n x[0] = 1 << n; }"
+    project.write(
+        "pytest.ini", "[pytest]\naddopts = --strict-markers\nunigpu_allow =\n race\n shift"
+    )
+    project.write(
+        "conftest.py",
+        f"""
+        import unigpu
+        KERNEL = unigpu.device().compile("{source}")["k"]
+        def run(i, n): KERNEL(unigpu.device().zeros(4, "i4"), i, n, grid=1, block=1)
+        run(1, 40)
+        """,
+    )
+    project.write(
+        "test_user.py",
+        """
+        import os, pytest
+        from conftest import run
+
+        @pytest.mark.unigpu_allow("bounds@<source>:2")
+        class TestMarked:
+            @pytest.mark.unigpu_allow("mask")
+            def test_allowed(self):
+                assert set(os.environ["UNIGPU_CHECK_ALLOW"].split(",")) > {"mask", "stream"}
+                run(4, 40)
+
+        def test_unmarked(): run(4, 1)
+
+        @pytest.mark.unigpu_allow("bounds@<source>:3")
+        def test_another_line(): run(4, 1)
+
+        @pytest.mark.unigpu_allow("bonds")
+        def test_mistyped(): pass
+        """,
+    )
+    flags = ["--all-tests", "--backends=cpu+check", "--json=r.json", "--html=r.html"]
+    output = project.unigpu("matrix", *flags, UNIGPU_CHECK_ALLOW="stream").stdout
+    assert list(outcomes(project).values()) == ["passed"] + ["failed"] * 3, output
+    assert "the marker unigpu_allow: 'bonds' is no rule" in output
+    (column,) = load(project.folder / "r.json")
+    assert column.allowed == {"shift@<source>:3": 2, "bounds@<source>:2": 1}
+    for text in output, html.unescape((project.folder / "r.html").read_text()):
+        assert "3 findings allowed" in text
+        assert "Allowed on cpu+check: shift@<source>:3, 2 times" in text
+
+    refused = project.pytest("-o", "unigpu_allow=race@")
+    assert (refused.returncode, "the setting unigpu_allow: 'race@'" in refused.stderr) == (4, True)
 
 
 def test_a_file_that_cannot_be_imported_or_a_crash_spares_the_rest(project):

@@ -48,7 +48,7 @@ def test_nothing_of_the_first_format_is_lost_or_renamed():
 
     report = load(SAMPLE)
     check(json.loads(SAMPLE.read_text()), json.loads(to_json(report)))
-    assert [(column.cupy, column.warnings) for column in report] == [("", [])] * 4
+    assert [(c.cupy, c.warnings, c.allowed) for c in report] == [("", [], {})] * 4
 
 
 def test_a_file_in_which_nothing_failed_has_one_row():
@@ -213,8 +213,8 @@ class Page(HTMLParser):
 def report_of(text):
     results = {f"{text}::{text}[{n}]": Result(n, 0, text, [text]) for n in ("failed", "skipped")}
     fields = ("reason", "device", "target", "host", "started", "unigpu_version", "cupy")
-    texts = dict.fromkeys(fields, text)
-    return [ColumnReport(text, state="broken", results=results, warnings=[text], **texts)]
+    texts = dict.fromkeys(fields, text) | {"warnings": [text], "allowed": {text: 2}}
+    return [ColumnReport(text, state="broken", results=results, **texts)]
 
 
 def test_names_and_logs_stay_text_on_the_page():

@@ -25,6 +25,15 @@ def findings(report: Report) -> str:
     return "\n\n".join("\n".join([finding, *where]) for finding, where in places.items())
 
 
+def allowed(report: Report) -> str:
+    """Every place whose findings were allowed, so that a wide rule hides nothing."""
+    return "\n".join(
+        f"Allowed on {label}: {rule}, {'once' if count == 1 else f'{count} times'}"
+        for label, column in _summary.labelled(report)
+        for rule, count in column.allowed.items()
+    )
+
+
 def warnings(report: Report, limit: int | None = _WARNINGS_SHOWN) -> str:
     """Each warning once, with its columns."""
     columns = _grouped(

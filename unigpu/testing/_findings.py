@@ -20,9 +20,10 @@ def findings_in(errors: Iterable[BaseException | None]) -> list[str]:
             continue
         seen.add(id(error))
         if isinstance(error, CheckError):
-            found.append(str(error))
-        notes = map(str, getattr(error, "__notes__", ()))
-        found += [note.removeprefix(_FURTHER) for note in notes if note.startswith(_FURTHER)]
+            found += [finding.message for finding in error.findings] or [str(error)]
+        for note in map(str, getattr(error, "__notes__", ())):
+            if note.startswith(_FURTHER):
+                found += note.removeprefix(_FURTHER).split("\n\n")
         pending += [error.__cause__, error.__context__]
         if isinstance(error, BaseExceptionGroup):
             pending += error.exceptions

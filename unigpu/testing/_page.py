@@ -25,6 +25,7 @@ def to_html(report: Report) -> str:
         verdict=_escape(sentence),
         cards="\n".join(map(_card, labels, report)),
         findings=_section(_explanations.FINDINGS_TITLE, _explanations.findings(report)),
+        allowed=_section("Allowed findings", _explanations.allowed(report)),
         warnings=_section("Warnings", _explanations.warnings(report, limit=None)),
         advice=f"<p>{_escape(advice)}</p>" if (advice := _explanations.advice(report)) else "",
         headings="".join(map(_heading, labels, report)),

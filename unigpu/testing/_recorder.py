@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -68,7 +69,10 @@ class Recorder:
 
     def _finish(self, column: ColumnReport, row: str, reports: list[pytest.TestReport]) -> None:
         if column.state == "ran":
-            column = replace(column, results={row: _result(reports)})
+            allowed: Counter[str] = Counter()
+            for report in reports:
+                allowed.update(getattr(report, "unigpu_allowed", {}))
+            column = replace(column, results={row: _result(reports)}, allowed=dict(allowed))
         self.add(column)
         for part in getattr(reports[-1], "unigpu_compiles", ()):
             self.add(read_column(part))

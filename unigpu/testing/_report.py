@@ -46,6 +46,7 @@ class ColumnReport:
     """One column. It is `broken`, for `reason`, if it could not start or did not finish.
 
     `cupy` is the version of the real CuPy, or `STAND_IN`, if the run provided one.
+    `allowed` counts the findings that rules allowed, by the narrowest rule for each.
     """
 
     name: str
@@ -59,6 +60,7 @@ class ColumnReport:
     unigpu_version: str = unigpu.__version__
     cupy: str = ""
     warnings: list[str] = field(default_factory=list)
+    allowed: dict[str, int] = field(default_factory=dict)
     results: dict[str, Result] = field(default_factory=dict)
 
     @property
@@ -73,6 +75,8 @@ class ColumnReport:
         self.target = self.target or part.target
         self.cupy = self.cupy or part.cupy
         self.warnings += [warning for warning in part.warnings if warning not in self.warnings]
+        for rule, count in part.allowed.items():
+            self.allowed[rule] = self.allowed.get(rule, 0) + count
         for test, result in part.results.items():
             self.results[test] = combine([self.results.get(test, result), result])
 
@@ -170,6 +174,7 @@ def read_column(data: object) -> ColumnReport:
         state=_choice(data, "state", STATES),
         cupy=_field(data, "cupy", str, missing=""),
         warnings=_texts(data, "warnings"),
+        allowed=_counts(data, "allowed"),
         results={test: _read_result(r) for test, r in _field(data, "results", dict).items()},
     )
 
@@ -195,6 +200,13 @@ def _texts(data: object, name: str) -> list[str]:
     if not all(isinstance(text, str) for text in texts):
         raise ValueError(f"the field {name!r} is not a list of strings")
     return texts
+
+
+def _counts(data: object, name: str) -> dict[str, int]:
+    counts = _field(data, name, dict, missing={})
+    if not all(isinstance(count, int) and 0 <= count < 1 << 63 for count in counts.values()):
+        raise ValueError(f"the field {name!r} holds something that is not a count")
+    return counts
 
 
 def _choice(data: object, name: str, choices: tuple[str, ...]) -> str:

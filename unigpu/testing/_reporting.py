@@ -26,7 +26,8 @@ class Summary:
             terminalreporter.line(_summary.printable(findings))
         yield
         lines = [f"{column.name}: {_summary.cupy(column)}" for column in report if column.cupy]
-        lines += [_explanations.warnings(report), _explanations.advice(report, "--unigpu-")]
+        lines += [_explanations.allowed(report), _explanations.warnings(report)]
+        lines += [_explanations.advice(report, "--unigpu-")]
         for line in filter(None, lines):
             terminalreporter.line(_summary.printable(line))
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Generator
 from dataclasses import asdict
 from typing import Any, NoReturn
 
 import pytest
 
-from unigpu import _selection
+from unigpu import _allowing, _selection
 from unigpu._runtime.device import Device
 from unigpu.backend.errors import DeviceLostError, Error
 from unigpu.testing._columns import Column, absence
@@ -39,6 +40,7 @@ class Runner:
         self._failed = False
         self._unwaited: list[Exception] = []
         """The errors of the work that the running test did not wait for."""
+        self._counted: Counter[str] = Counter()
 
     def device(self, column: Column) -> Device:
         """Skips the test if the backend is absent, and fails it if the device will not open."""
@@ -175,6 +177,10 @@ class Runner:
         if findings := findings_in([raised, *self._unwaited]):
             report.__dict__["unigpu_findings"] = findings
         self._unwaited = [error for error in self._unwaited if error is not raised]
+        # The first test's also has what was allowed at import.
+        if allowed := _allowing.allowed - self._counted:
+            report.__dict__["unigpu_allowed"] = dict(allowed)
+        self._counted = _allowing.allowed.copy()
         if column := column_of(item):
             report.__dict__["unigpu_column"] = asdict(self._state(column))
         elif takes_device(item) and report.failed:

@@ -72,6 +72,8 @@ def tally(results: Iterable[Result]) -> str:
 def status(column: ColumnReport) -> str:
     """What became of a column as a whole."""
     parts = [tally(column.results.values())]
+    if allowed := sum(column.allowed.values()):
+        parts.append(f"{allowed} finding{'s' * (allowed > 1)} allowed")
     if column.state != "ran":
         parts.append(f"{'absent' if column.state == 'absent' else 'BROKEN'}: {column.reason}")
     return "; ".join(filter(None, parts)) or "no results"

@@ -28,6 +28,7 @@ def to_text(report: Report, colour: bool = False, verbose: bool = False) -> str:
     after = [
         _legend(report),
         _explanations.skips(report),
+        _explanations.allowed(report),
         _explanations.warnings(report),
         _explanations.advice(report),
     ]
