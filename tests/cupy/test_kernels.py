@@ -135,6 +135,17 @@ def test_a_suspect_array_is_passed_with_a_warning(use, spec, kind, make, words, 
     assert [warning.filename for warning in caught] == [__file__]
 
 
+def test_a_rule_allows_a_suspect_array(use, monkeypatch):
+    use("cpu+check")
+    with pytest.raises(unigpu.CheckError) as caught:
+        kept("floats", cupy.zeros(4))
+    (finding,) = caught.value.findings
+    assert finding[:3] == ("bounds", "keep_floats", __file__)
+    monkeypatch.setenv("UNIGPU_CHECK_ALLOW", f"bounds@test_kernels.py:{finding.line}")
+    array = cupy.zeros(4)
+    assert int.from_bytes(kept("floats", array), "little") == array.data.ptr
+
+
 def place_of(mark):
     lines = inspect.getsource(inspect.getmodule(place_of)).splitlines()
     (number,) = (n for n, line in enumerate(lines, 1) if line.endswith(f"// {mark}"))

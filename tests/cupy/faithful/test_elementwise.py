@@ -61,6 +61,11 @@ def test_nothing_runs_for_an_empty_array():
     assert MIX(cupy.zeros((0, 1)), cupy.zeros(3)).shape == (0, 3)
 
 
+def test_an_empty_operation_changes_nothing():
+    x = cupy.arange(3)
+    assert cupy.ElementwiseKernel("", "T y", "")(x).tolist() == [0, 1, 2]
+
+
 def test_raw_arrays_are_indexed_in_c_order():
     x = numbers((3, 4))
     assert_same(GATHER(cupy.asarray(x).T, size=12), x.T.ravel()[::-1])

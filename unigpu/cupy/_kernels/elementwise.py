@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from unigpu.cupy._kernels.generated import GeneratedKernel, Variant
-from unigpu.cupy._kernels.launching import launch, stream_for
+from unigpu.cupy._kernels.launching import Argument, launch, stream_for, words
 
 _MOST_THREADS = (1 << 31) - 1
 
@@ -61,6 +61,7 @@ class ElementwiseKernel(GeneratedKernel):
             kernel, arguments = self._prepare(laid, types, typedefs, {"_ind": shape})
             threads = min(block_size, count)
             blocks = min(-(-count // threads), _MOST_THREADS // threads)
+            arguments.append(Argument(words(blocks * threads)))
             launch(kernel, arguments, (blocks, 1, 1), (threads, 1, 1), 0, stream_for(stream))
         if self.no_return:
             return None

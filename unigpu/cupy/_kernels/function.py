@@ -103,7 +103,7 @@ class Function:
             f"{kernel.name}: argument {position} ({parameter})"
             for position, parameter in enumerate(kernel._parameters, 1)
         ]
-        self._max_dynamic_bytes = kernel._allowed_shared_bytes
+        self._max_dynamic_bytes = kernel._granted_shared_bytes
         self._carveout = -1
 
     def __call__(

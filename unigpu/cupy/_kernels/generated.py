@@ -63,7 +63,7 @@ class GeneratedKernel:
         self.nargs = self.nin + self.nout
         self.name = self.__name__ = name
         self.reduce_dims, self.preamble = reduce_dims, preamble
-        self._origin = caller()[0]
+        self._origin = caller()
         self._kernels: dict[tuple[object, Variant], Kernel] = {}
         self._cached_codes: dict[tuple[np.dtype[Any], ...], str] = {}
 

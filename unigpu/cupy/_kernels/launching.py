@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from unigpu._runtime.arrays.array import Array
 from unigpu._runtime.code.kernel import Kernel
+from unigpu._runtime.native.core import PreparedLaunch
 from unigpu._runtime.queue.stream import Stream
 from unigpu.backend import Dim3
 from unigpu.cupy._cuda.errors import INVALID_VALUE, CUDADriverError
@@ -44,9 +45,10 @@ def launch(
     arrays = {i: each.array for i, each in enumerate(arguments) if each.array is not None}
     values = [argument.data for argument in arguments]
     try:
-        prepared = kernel._prepare(values, [(i, 0) for i in arrays], grid, block, shared_bytes)
+        geometry = kernel._check_geometry(grid, block, shared_bytes)
     except ValueError as error:
         raise CUDADriverError(INVALID_VALUE, str(error)) from None
+    prepared = PreparedLaunch(kernel, values, [(i, 0) for i in arrays], *geometry)
     refresh_exposed_textures()
     try:
         prepared(stream, *arrays.values())

@@ -34,12 +34,12 @@ class Origin(NamedTuple):
         return line_directive(f"<{role} at line {self.line} of {Path(self.file).name}>")
 
 
-def caller() -> tuple[Origin, int]:
-    """The nearest line outside the stand-in, and its `stacklevel` for the function that asks."""
-    level, frame = 1, sys._getframe(1)
+def caller() -> Origin:
+    """The nearest line outside the stand-in."""
+    frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("unigpu.cupy."):
-        level, frame = level + 1, frame.f_back
-    return Origin(frame.f_code.co_filename, frame.f_lineno), level
+        frame = frame.f_back
+    return Origin(frame.f_code.co_filename, frame.f_lineno)
 
 
 @functools.lru_cache(maxsize=8)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import warnings
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from unigpu import _allowing
 from unigpu._compiler.catalog.signature import Element, Parameter
+from unigpu._compiler.warning import warn_user
 from unigpu._runtime.code.struct_fields import require_dtype
-from unigpu.backend.errors import CheckError, PortabilityWarning
+from unigpu.backend.errors import CheckError, Finding
 from unigpu.cupy._arrays.array import ndarray, on_device
 from unigpu.cupy._device import device
 from unigpu.cupy._kernels.launching import Argument, words
@@ -43,15 +45,17 @@ def _check(array: ndarray, element: Element, label: str) -> None:
         return
     if not _holds(element, array.dtype):
         _report(
-            f"{label} reads the bytes of this {array.dtype} array as {element.spelling}. Convert "
+            f"reads the bytes of this {array.dtype} array as {element.spelling}. Convert "
             "it with astype, or say that this is meant with view.",
+            label,
             may_be_meant=_is_usual_pun(element, array.dtype),
         )
     if not array.flags.c_contiguous:
         _report(
-            f"{label} gets only the first address of an array with the shape {array.shape} and "
+            f"gets only the first address of an array with the shape {array.shape} and "
             f"the strides {array.strides}, which is not C-contiguous. Unless the kernel allows for "
             "that, pass cupy.ascontiguousarray(...).",
+            label,
             may_be_meant=array.flags.f_contiguous and array.base is None,
         )
 
@@ -80,7 +84,20 @@ def _is_usual_pun(element: Element, dtype: np.dtype[Any]) -> bool:
     return (are_integers and dtype.itemsize == lane_size) or element.scalar in ("int8", "uint8")
 
 
-def _report(message: str, *, may_be_meant: bool) -> None:
-    if device().supports("check") and not may_be_meant:
-        raise CheckError(message)
-    warnings.warn(message, PortabilityWarning, stacklevel=caller()[1])
+def _report(message: str, label: str, *, may_be_meant: bool) -> None:
+    """To the checker it is of the kind `bounds`, since the kernel reads what are no elements."""
+    message = f"{label} {message}"
+    if may_be_meant or not device().supports("check"):
+        warn_user(message)
+        return
+    file, line = caller()
+    rule = _allowing.Rule("bounds", Path(file).name, line)
+    if any(
+        each.allows(rule.kind, [_allowing.Line(file, line)]) for each in _allowing.current_rules()
+    ):
+        _allowing.allowed[str(rule)] += 1
+        return
+    advice = f"If this is harmless, allow it with {_allowing.VARIABLE}='{rule}'"
+    error = CheckError(f"{file}:{line}: {message}\n  {advice}")
+    error.findings = (Finding(rule.kind, label.partition(": ")[0], file, line, str(error)),)
+    raise error

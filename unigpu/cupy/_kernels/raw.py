@@ -105,7 +105,7 @@ class RawKernel(_Raw):
             )
         _warn_about_jitify(jitify)
         switches = bool(translate_cucomplex), bool(enable_cooperative_groups)
-        self._begin(_Recipe(code, None, options, backend, *switches, None, caller()[0]), name)
+        self._begin(_Recipe(code, None, options, backend, *switches, None, caller()), name)
 
     def _begin(self, recipe: _Recipe, name: str, symbol_of: str | None = None) -> None:
         self._recipe, self.name, self.__name__ = recipe, name, name
@@ -214,7 +214,7 @@ class RawModule(_Raw):
         _warn_about_jitify(jitify)
         names = None if name_expressions is None else tuple(name_expressions)
         switches = bool(translate_cucomplex), bool(enable_cooperative_groups)
-        self._recipe = _Recipe(code, path, options, backend, *switches, names, caller()[0])
+        self._recipe = _Recipe(code, path, options, backend, *switches, names, caller())
         if code is None:
             self._recipe = dataclasses.replace(self._recipe, options=(), backend="nvcc")
 

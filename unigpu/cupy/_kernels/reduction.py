@@ -85,8 +85,9 @@ class ReductionKernel(GeneratedKernel):
         typedefs["IndexT"] = "int32" if count < 1 << 31 else "int64"
         indexers = {"_in_ind": in_shape, "_out_ind": out_shape}
         kernel, arguments = self._prepare(inputs + laid, types, typedefs, indexers)
-        # Each lane folds at least two elements, if there are two.
-        lanes = min(_BLOCK_SIZE, 1 << max(0, count.bit_length() - 2))
+        # Lanes are costly on a processor, so each folds 32 elements or more. But there are always
+        # two, so that a fold which cannot join partial results goes wrong here as it does in CuPy.
+        lanes = min(_BLOCK_SIZE, 1 << max(1, count.bit_length() - 6))
         threads = min(_BLOCK_SIZE, results * lanes)
         grid = (-(-results * lanes // threads), 1, 1)
         arguments.append(Argument(struct.pack("=i", lanes)))
