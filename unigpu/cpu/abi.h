@@ -1,5 +1,5 @@
 // What a compiled image and the engine agree on. Both are built from this file, so it includes
-// nothing. A change here needs a new number in the engine's soname (setup.py) and in packing.py.
+// nothing. Saved images use it, so it can only be added to.
 #ifndef UNIGPU_CPU_ABI_H_
 #define UNIGPU_CPU_ABI_H_
 
@@ -29,6 +29,8 @@ struct Votes {
 // The engine. `thread` is the caller's linear index in its block.
 #pragma GCC visibility push(default)
 extern "C" {
+// The running image's thread-local storage, or null outside a kernel. compiler.py reads it.
+extern __thread char* unigpu_cpu_thread_locals __attribute__((tls_model("initial-exec")));
 Votes unigpu_cpu_barrier(unsigned thread, bool predicate, int line);
 unsigned long long unigpu_cpu_warp(unsigned thread, WarpOperation operation, LaneMask mask,
                                    unsigned long long value, unsigned source_lane);

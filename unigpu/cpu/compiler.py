@@ -29,6 +29,13 @@ _HARMLESS_WARNING = re.compile(
 )
 # g++ folds an index of -1u, on a path that is never taken, into an offset that no linker takes.
 _FAR_SHARED_OFFSET = re.compile(r"\b\d{10,}(?=\+[\w.$]+@dtpoff)|(?<=@dtpoff\+)\d{10,}")
+# Shared memory and threadIdx are thread-local, and g++ asks the loader for their place anew in most
+# branches. The engine has the answer at hand.
+_THREAD_LOCALS_CALL = re.compile(r"\tleaq\t\S+@tlsld\(%rip\), %rdi\n\tcall\t\*?__tls_get_addr@.*\n")
+_THREAD_LOCALS_LOAD = (
+    "\tmovq unigpu_cpu_thread_locals@gottpoff(%rip), %rax\n\tmovq %fs:(%rax), %rax\n"
+    "\ttestq %rax, %rax\n\tjnz 71f\n\\g<0>71:\n"
+)
 
 
 class CpuCompiler:
@@ -154,7 +161,8 @@ def _make_object(tools: Toolchain, arguments: list[str], source: Path, output: P
         text = assembly.read_text(encoding="utf-8", errors="surrogateescape")
         if not casts.has_vector_casts(text):
             break
-    _write(assembly, _FAR_SHARED_OFFSET.sub(str(1 << 30), casts.saturate(text)))
+    text = _FAR_SHARED_OFFSET.sub(str(1 << 30), casts.saturate(text))
+    _write(assembly, _THREAD_LOCALS_CALL.sub(_THREAD_LOCALS_LOAD, text))
     return log + tools.run(["-c", str(assembly), "-o", str(output)], "compilation failed")
 
 

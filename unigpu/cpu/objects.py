@@ -27,7 +27,13 @@ _INDEX_VARIABLES = {
     for name in ("threadIdx", "blockIdx", "blockDim", "gridDim")
     for prefix in ("", f"_ZL{len(name)}")
 }
-_PRIVATE_PREFIXES = ("_ZN6unigpu6detail3cpu", "_ZGV", "__tls_guard", "_TLS_MODULE_BASE_")
+_PRIVATE_PREFIXES = (
+    "_ZN6unigpu6detail3cpu",
+    "unigpu_cpu_",
+    "_ZGV",
+    "__tls_guard",
+    "_TLS_MODULE_BASE_",
+)
 
 
 class Kernel(NamedTuple):
@@ -75,7 +81,8 @@ class ObjectFile:
 
     def dynamic_shared_names(self) -> list[str]:
         """The `extern __shared__` arrays."""
-        return [s.name for s in self.undefined() if s.type == elf.SYMBOL_THREAD_LOCAL]
+        thread_locals = (s for s in self.undefined() if s.type == elf.SYMBOL_THREAD_LOCAL)
+        return [symbol.name for symbol in thread_locals if not is_private(symbol)]
 
     def features(self) -> list[str]:
         section = self._elf.section(FEATURES_SECTION)

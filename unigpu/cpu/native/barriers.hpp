@@ -17,7 +17,7 @@ class Barriers {
     const auto* record = static_cast<const uintptr_t*>(frame);
     while (module_.layout.has_frame_pointers && arrival.depth < kDeepest) {
       const auto* outer = reinterpret_cast<const uintptr_t*>(record[0]);
-      if (outer <= record || uintptr_t(outer) > uintptr_t(block_.stack.end()) - 16) break;
+      if (outer <= record || uintptr_t(outer) > uintptr_t(block_.stacks.first.end()) - 16) break;
       record = outer;
       if (record[1] - module_.base >= module_.size) break;
       arrival.calls[arrival.depth++] = record[1] - 1;

@@ -18,7 +18,7 @@ inline Inspector* current_inspector() {
 }
 
 inline bool is_local(const volatile void* address) {
-  return uintptr_t(address) - uintptr_t(current_block->stack.begin()) < kKernelStackBytes;
+  return uintptr_t(address) - uintptr_t(current_block->stacks.first.begin()) < kKernelStackBytes;
 }
 
 template <Kind kKind>

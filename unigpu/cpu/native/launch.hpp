@@ -47,7 +47,7 @@ class Launch : public Work {
     block.function = &function_;
     block.context = context_;
     block.observer = nullptr;
-    block.thread_locals = module_->thread_locals();
+    unigpu_cpu_thread_locals = block.thread_locals = module_->thread_locals();
     poison_shared(block, kSharedPoison);
   }
 
@@ -66,7 +66,7 @@ class Launch : public Work {
       what = "trap";
     } else if (escape.signal == SIGFPE) {
       what = "arithmetic fault";
-    } else if (block.stack.is_just_below(escape.address)) {
+    } else if (block.stacks.has_guard_at(escape.address)) {
       what = format("stack overflow: a thread may use %zu KiB", kKernelStackBytes >> 10);
     } else {
       what = escape.code == SI_KERNEL

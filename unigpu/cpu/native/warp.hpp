@@ -16,16 +16,19 @@ inline void for_each_lane(LaneMask mask, Visit visit) {
   for (; mask != 0; mask &= mask - 1) visit(lowest_lane(mask));
 }
 
-// What a waiting thread asked for, and its answer.
+// What a waiting thread asked for.
 struct Request {
   WarpOperation operation;
   unsigned source_lane;
   LaneMask mask;
   uint64_t value;
-  uint64_t result;
   int line;
   const char* function;
   uintptr_t instruction;
+
+  void ask(WarpOperation what, LaneMask lanes, uint64_t given, unsigned source) {
+    operation = what, mask = lanes, value = given, source_lane = source;
+  }
 };
 
 struct Warp {
@@ -35,6 +38,7 @@ struct Warp {
   LaneMask converging;  // Waiting to learn the active mask.
   LaneMask yielded;
   Request* requests;
+  uint64_t* answers;
 
   // The lanes of the operation that `lane` waits in, if all have arrived; otherwise none.
   LaneMask complete_group(unsigned lane) const {
@@ -57,23 +61,22 @@ struct Warp {
   }
 
   void answer(LaneMask group) {
-    LaneMask in_favour = 0;
+    LaneMask others = 0;
     for_each_lane(group, [&](unsigned lane) {
-      if (requests[lane].value != 0) in_favour |= lane_bit(lane);
-    });
-    for_each_lane(group, [&](unsigned lane) {
-      Request& request = requests[lane];
+      const Request& request = requests[lane];
       if (request.operation == WarpOperation::kExchange) {
         const bool took_part = request.source_lane < 64 && (group & lane_bit(request.source_lane));
-        request.result = requests[took_part ? request.source_lane : lane].value;
-      } else if (request.operation == WarpOperation::kMatch) {
-        request.result = 0;
-        for_each_lane(group, [&](unsigned other) {
-          if (requests[other].value == request.value) request.result |= lane_bit(other);
-        });
+        answers[lane] = requests[took_part ? request.source_lane : lane].value;
       } else {
-        request.result = in_favour;
+        others |= lane_bit(lane);
       }
+    });
+    const LaneMask in_favour =
+        others ? lanes_where(group, [](uint64_t value) { return value != 0; }) : 0;
+    for_each_lane(others, [&](unsigned lane) {
+      const auto is_equal = [&](uint64_t value) { return value == requests[lane].value; };
+      const bool matches = requests[lane].operation == WarpOperation::kMatch;
+      answers[lane] = matches ? lanes_where(group, is_equal) : in_favour;
     });
     meeting &= ~group;
   }
@@ -98,12 +101,20 @@ struct Warp {
         group |= lane_bit(lane);
       }
     });
-    for_each_lane(group, [&](unsigned lane) { requests[lane].result = group; });
+    for_each_lane(group, [&](unsigned lane) { answers[lane] = group; });
     converging &= ~group;
     return group;
   }
 
  private:
+  template <class Holds>
+  LaneMask lanes_where(LaneMask group, Holds holds) const {
+    LaneMask lanes = 0;
+    for_each_lane(group,
+                  [&](unsigned lane) { lanes |= LaneMask{holds(requests[lane].value)} << lane; });
+    return lanes;
+  }
+
   static bool in_one_function(const Request& a, const Request& b) {
     if (!a.function || !b.function) return false;
     return a.function == b.function || strcmp(a.function, b.function) == 0;

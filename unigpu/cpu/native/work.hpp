@@ -8,6 +8,7 @@
 #include <set>
 #include <tuple>
 
+#include "../abi.h"
 #include "failure.hpp"
 #include "faults.hpp"
 #include "order.hpp"
@@ -38,6 +39,7 @@ class Work {
       fail(describe(escape, block));
     }
     current_escape = nullptr;
+    unigpu_cpu_thread_locals = nullptr;
     leave(block);
   }
 
