@@ -282,7 +282,9 @@ def test_grid_times_block_is_limited(unigpu_device, saxpy):
 
 def test_shared_memory_above_48_kib_is_opted_into(unigpu_device, module):
     most = unigpu_device.properties.max_shared_bytes
-    for nbytes in (48 << 10, most - 1024, 1024):
+    # cpu+warp64 has more than the GPUs that it stands for.
+    portable = min(most, 64 << 10) if unigpu_device.properties.warp_size == 64 else most
+    for nbytes in (48 << 10, portable - 1024, 1024):
         host = np.arange(nbytes // 4, dtype=np.int32)
         data = Guarded(unigpu_device, host)
         module["reverse"](data.array, host.size, grid=1, block=64, shared_bytes=nbytes)
