@@ -59,6 +59,8 @@ def supported(dtype: DTypeLike | None) -> np.dtype[Any]:
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:
+    if type(shape) is int and shape >= 0:
+        return (shape,)
     lengths = shape if np.iterable(shape) else (shape,)
     found = tuple(map(operator.index, lengths))
     if min(found, default=0) < 0:

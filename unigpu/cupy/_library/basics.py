@@ -11,7 +11,7 @@ import numpy as np
 from unigpu.cupy._arrays.array import from_host, ndarray
 from unigpu.cupy._arrays.calls import Call, require_on_device, run
 from unigpu.cupy._arrays.exchange import shared_from
-from unigpu.cupy._arrays.storage import allocate_like, as_order
+from unigpu.cupy._arrays.storage import allocate_like, as_order, as_shape
 from unigpu.cupy._library.objects import Box
 
 
@@ -72,6 +72,17 @@ def asnumpy(
         return np.asarray(a, order=order)
     out[...] = a
     return out
+
+
+def zeros(shape: Any, dtype: Any = float, order: str | None = "C") -> Any:
+    """This and `ones` are so quick that the general wrapper would cost a third as much again."""
+    return Call(None, True)(np.zeros, [as_shape(shape), dtype, order], {})
+
+
+def ones(shape: Any, dtype: Any = float, order: str | None = "C") -> Any:
+    result = Call(None, True)(np.empty, [as_shape(shape), dtype, order], {})
+    result._host.fill(1)
+    return result
 
 
 def empty_like(
