@@ -49,6 +49,7 @@ total.apply(y, x.T)
 total.reduce(x, axis=0)
 for count in (128, 128 * 128):
     total.scatter(y[0], device.zeros(count, np.int32), x.reshape(-1)[:count])
+total.scatter(y, device.zeros(128, np.uint8), x)
 device.synchronize()
 """
 

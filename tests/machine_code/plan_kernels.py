@@ -28,6 +28,7 @@ def calls(device, dtype):
         "reduce rows": lambda: total.reduce(x, axis=1),
         "reduce columns": lambda: total.reduce(x, axis=0),
         "scatter": lambda: total.scatter(y.reshape(-1), index, run),
+        "scatter rows": lambda: total.scatter(y, index[:512], x),
         "scatter into few bins": lambda: total.scatter(y[0, :256], index, run),
     }
 

@@ -130,9 +130,9 @@ def test_the_kernels_that_the_planner_chooses(launches, architecture, dtype):
     for call, passes in launches(architecture, dtype).items():
         for launch, holds in itertools.product(passes, EVERYWHERE):
             check(call, launch, holds)
-        if call.startswith("scatter"):
+        if call in ("scatter", "scatter into few bins"):
             check(call, passes[0], loads_16_bytes)
-        elif call != "apply atomically":
+        elif call not in ("apply atomically", "scatter rows"):
             check(call, passes[0], loads_16_bytes, at_once=2 if call == "copy rows" else 3)
         if call.startswith("scatter") or call == "apply atomically":
             if (architecture, dtype) in FLOAT_ADDITIONS:

@@ -10,12 +10,13 @@ from unigpu._algorithms import operands
 from unigpu._algorithms.compiling import compile_kernels, update_type
 from unigpu._algorithms.copying import snapshot
 from unigpu._algorithms.launch_cache import LaunchCache
-from unigpu._algorithms.layout import divide_up, element_alignment
+from unigpu._algorithms.layout import Layout, divide_up, element_alignment
 from unigpu._algorithms.methods import THREADS, host_blocks
 from unigpu._algorithms.overlap import shares_bytes
 from unigpu._operators.code import OperatorCode, instance
 from unigpu._operators.cpp_types import DType
 from unigpu._operators.definition import Definition
+from unigpu._operators.descriptor import MAX_RANK
 from unigpu._runtime.arrays.array import Array
 from unigpu._runtime.device import Device
 from unigpu._runtime.interop.locating import Locate
@@ -95,18 +96,18 @@ class _Job:
     def stretch(self, blocks: int, threads: int) -> tuple[int, int]:
         """At most this many blocks, and the updates that each takes."""
         granule = threads * self.batch
-        per_block = divide_up(divide_up(self.indices.size, blocks), granule) * granule
-        return divide_up(self.indices.size, per_block), per_block
+        per_block = divide_up(divide_up(self.values.size, blocks), granule) * granule
+        return divide_up(self.values.size, per_block), per_block
 
     def plan(self, per_block: int, copies: int = 0, rows: int = 0) -> list[bytes]:
         strides = (array.strides[0] for array in (self.bins, self.indices, self.values))
-        sizes = (self.bins.size, self.indices.size, per_block, copies, rows)
+        sizes = (self.bins.shape[0], self.values.size, per_block, copies, rows)
         return [_PLAN.pack(*strides, *sizes), self.apply.data]
 
     def resident_blocks(self, threads: int) -> int:
         """How many blocks keep the device busy."""
         if self.on_host:
-            return host_blocks(self.indices.size * 16)
+            return host_blocks(self.values.size * 16)
         limits = self.device.properties
         return limits.multiprocessor_count * max(
             1, limits.max_threads_per_multiprocessor // threads
@@ -117,13 +118,34 @@ def _addresses(count: int) -> list[tuple[int, int]]:
     return [(0, 8 * k) for k in range(count)]
 
 
-def _direct(job: _Job) -> _Launches:
+def _spread(job: _Job, *, folds: bool) -> tuple[int, int, int]:
+    """For updates straight into the bins: the blocks, their threads, and the updates of each."""
     threads = 1 if job.on_host else THREADS
     blocks = job.resident_blocks(threads) * (1 if job.on_host else _WAVES)
-    if not job.apply.native and not job.folds:
+    if not job.apply.native and not folds:
         # Of the threads that try to swap one bin at once, all but one have to try again.
         blocks = min(blocks, divide_up(4 * job.bins.size or 1, threads))
     blocks, per_block = job.stretch(blocks, threads)
+    return blocks, threads, per_block
+
+
+def _rows(job: _Job, label: str) -> _Launches:
+    strides = job.bins.strides[1:], job.values.strides[1:]
+    row = Layout.of(job.bins.shape[1:], *strides).merged("destination")
+    if len(row.axes) > MAX_RANK:
+        raise ValueError(
+            f"{label}: a row has {len(row.axes)} axes that cannot be merged; the limit is "
+            f"{MAX_RANK}. Give rhs the layout of lhs"
+        )
+    blocks, threads, per_block = _spread(job, folds=False)
+    name = instance("scatter_rows_kernel", job.update, *job.inputs, len(row.axes) == 1)
+    (kernel,) = compile_kernels(job.device, "scatter_rows.h", job.apply.source, (name,))
+    parameters = [*job.plan(per_block), row.pack()]
+    return _Launches([kernel._prepare(parameters, _addresses(4), (blocks, 1, 1), (threads, 1, 1))])
+
+
+def _direct(job: _Job) -> _Launches:
+    blocks, threads, per_block = _spread(job, folds=job.folds)
     fold = "WithIdentity" if job.folds else "void"
     name = instance("scatter_kernel", job.update, fold, *job.inputs, job.batch)
     (kernel,) = compile_kernels(job.device, "scatter.h", job.apply.source, (name,))
@@ -189,14 +211,15 @@ class Scatterer:
         operands.require_dtype(bins.dtype, self._definition.apply.lhs, left)
         operands.require_writable(bins, left, exclusive=False)
         indices = operands.other_operand(index, stream, middle)
-        if indices.dtype not in ("int32", "int64"):
-            raise TypeError(f"{middle} has dtype {indices.dtype}; it must be int32 or int64")
-        for what, array in ((left, bins), (middle, indices)):
-            if array.ndim != 1:
-                raise ValueError(f"{what} has shape {array.shape}; it must have one dimension")
+        if indices.dtype.kind not in "iu":
+            raise TypeError(f"{middle} has dtype {indices.dtype}; it must hold integers")
+        if indices.ndim != 1:
+            raise ValueError(f"{middle} has shape {indices.shape}; it must have one dimension")
+        if bins.ndim == 0:
+            raise ValueError(f"{left} has shape (); it must have at least one dimension")
         values = operands.source_operand(rhs, self._definition.apply.rhs, stream, right)
-        values = operands.broadcast(values, indices.shape, right)
-        if indices.size == 0:
+        values = operands.broadcast(values, indices.shape + bins.shape[1:], right)
+        if values.size == 0:
             return
 
         indices, values = (
@@ -205,7 +228,8 @@ class Scatterer:
         prefolded = self._definition.prefolded
         job = _Job(bins, indices, values, prefolded or self._definition.apply, bool(prefolded))
         launches = self._launches.get_or_make(
-            (bins._layout, indices._layout, values._layout), lambda: _private(job) or _direct(job)
+            (bins._layout, indices._layout, values._layout),
+            lambda: _rows(job, self._label) if bins.ndim > 1 else _private(job) or _direct(job),
         )
         launches.run(stream, bins, indices, values)
         operands.finish(stream, lhs, index, rhs)

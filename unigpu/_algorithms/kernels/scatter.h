@@ -7,7 +7,7 @@ namespace unigpu::detail::reduction {
 
 struct ScatterPlan {
   uint64_t bins, indices, values;
-  uint64_t report;    // three int64: whether an index was out of range, that index, `bin_count`
+  uint64_t report;    // three int64, which _runtime/queue/pending.py describes
   uint64_t partials;  // one row of `bin_count` folded values for each block of `bins_kernel`
   int64_t bin_stride, index_stride, value_stride;
   int64_t bin_count, count;
@@ -16,13 +16,28 @@ struct ScatterPlan {
   int64_t rows;       // of `partials`
 };
 
+template <class Index>
+UNIGPU_DETAIL_INLINE bool is_negative(Index index) {
+  return Index(-1) < Index(1) && int64_t(index) < 0;
+}
+
 // The first bad index is the one reported. The host clears the report at its next wait.
-UNIGPU_DETAIL_INLINE void report_bad_index(const ScatterPlan& plan, int64_t index) {
+template <class Index>
+UNIGPU_DETAIL_INLINE void report_bad_index(const ScatterPlan& plan, Index index) {
   auto* const report = global_pointer<unsigned long long>(plan.report);
-  if (peek(report) == 0 && atomicCAS(report, 0ull, 1ull) == 0) {
+  if (peek(report) == 0 && atomicCAS(report, 0ull, is_negative(index) ? 1ull : 2ull) == 0) {
     atomicExch(report + 1, static_cast<unsigned long long>(index));
     atomicExch(report + 2, static_cast<unsigned long long>(plan.bin_count));
   }
+}
+
+template <class Index>
+UNIGPU_DETAIL_INLINE int64_t bin_of(const ScatterPlan& plan, Index index) {
+  return is_negative(index) ? index + plan.bin_count : index;
+}
+
+UNIGPU_DETAIL_INLINE bool is_in_range(const ScatterPlan& plan, int64_t bin) {
+  return uint64_t(bin) < uint64_t(plan.bin_count);
 }
 
 template <class T, int Batch>
@@ -85,7 +100,7 @@ UNIGPU_DETAIL_INLINE void for_each_update(const ScatterPlan& plan, const Data& d
   int64_t held_bin = -1;
   Value held;
   bool failed = false;
-  int64_t bad_index = 0;
+  Index bad_index = 0;
 #pragma unroll 1
   for (int64_t start = blockIdx.x * plan.per_block; start < end; start += blockDim.x * Batch) {
     const int64_t first = start + threadIdx.x * Batch;
@@ -103,8 +118,8 @@ UNIGPU_DETAIL_INLINE void for_each_update(const ScatterPlan& plan, const Data& d
       rejoin_warp();
       if (i >= count) continue;
       const Index index = indices.lanes[i];
-      const int64_t bin = index < 0 ? index + plan.bin_count : index;
-      if (uint64_t(bin) >= uint64_t(plan.bin_count)) {
+      const int64_t bin = bin_of(plan, index);
+      if (!is_in_range(plan, bin)) {
         failed = true;
         bad_index = index;
       } else if constexpr (kSame<Fold, void>) {

@@ -12,8 +12,9 @@ from unigpu.backend.errors import KernelError
 class PendingErrors(PendingErrorsBase):
     """A kernel's `fault` that polling came across, and the `index_reports` of scatters.
 
-    A report is three int64 in pinned memory, which a kernel sets for a bad index: a flag, the index
-    and the size. Each is listed with the last ticket whose work may set it.
+    A report is three int64 in pinned memory, which a kernel sets for a bad index: 1 if that is
+    negative and else 2, its bits, and the size. Each is listed with the last ticket whose work may
+    set it.
     """
 
     def __init__(self) -> None:
@@ -37,8 +38,9 @@ class PendingErrors(PendingErrorsBase):
         reports = list(self.index_reports)  # Held, so that their memory stays valid.
         for fields in map(_fields, reports):
             if fields[0]:
+                index = fields[1] if fields[0] == 1 else fields[1] % 2**64
                 error = IndexError(
-                    f"scatter index {fields[1]} is out of bounds for size {fields[2]}, "
+                    f"scatter index {index} is out of bounds for size {fields[2]}, "
                     "so its value was left out"
                 )
                 fields[0] = 0

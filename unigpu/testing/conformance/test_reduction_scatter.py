@@ -57,6 +57,47 @@ def test_structured_elements(unigpu_device, bins):
     left.check()
 
 
+@pytest.mark.parametrize(
+    ("row", "view"),
+    [
+        ((3,), lambda a: a),
+        ((1,), lambda a: a[::-1]),
+        ((700,), lambda a: a[:, ::-2]),
+        ((4, 5, 3), lambda a: a.transpose(0, 3, 1, 2)[:, :, 1:]),
+    ],
+)
+@pytest.mark.parametrize("is_broadcast", [False, True])
+def test_whole_rows(unigpu_device, row, view, is_broadcast):
+    index = random_index(11, 53)
+    left = Operand(unigpu_device, (11, *row), "f4", view)
+    shape = left.host.shape[-1:] if is_broadcast else (53, *left.host.shape[1:])
+    right = Operand(unigpu_device, shape, "f4", lambda a: a[::-1], seed=1)
+    unigpu.reduction("diff", "f4").scatter(left.array, unigpu_device.asarray(index), right.array)
+    np.subtract.at(left.host, index, np.broadcast_to(right.host, (53, *left.host.shape[1:])))
+    left.check()
+
+
+def test_rows_of_structured_elements_with_a_bad_index(unigpu_device):
+    index = np.uint64([2, 0, 2**64 - 1, 2])
+    left, right = Operand(unigpu_device, (3, 5), TALLY), Operand(unigpu_device, (4, 5), TALLY)
+    tally.scatter(left.array, unigpu_device.asarray(index), right.array)
+    with pytest.raises(IndexError, match=f"index {2**64 - 1} is out of bounds for size 3"):
+        unigpu_device.synchronize()
+    for field, ufunc in TALLY_UFUNCS.items():
+        ufunc.at(left.host[field], [2, 0, 2], right.host[field][[0, 1, 3]])
+    left.check()
+
+
+@pytest.mark.parametrize(("dtype", "bins"), [("i1", 128), ("u1", 256), ("u2", 60_000), ("u8", 9)])
+def test_other_types_of_index(unigpu_device, dtype, bins):
+    index = random_index(bins, 9001)
+    index = (index if dtype[0] == "i" else index % bins).astype(dtype)
+    left, right = Operand(unigpu_device, (bins,), "i4"), Operand(unigpu_device, (9000,), "i4")
+    unigpu.reduction("sum", "i4").scatter(left.array, unigpu_device.asarray(index)[1:], right.array)
+    np.add.at(left.host, index[1:], right.host)
+    left.check()
+
+
 def test_elements_that_are_no_whole_words(unigpu_device):
     code = "lhs.f0 += rhs.f0; lhs.f2 += rhs.f2;"
     op = unigpu.ReductionOp("pixels", lhs="u1,u1,u1", identity=0, apply=code, fold=code)
@@ -131,9 +172,11 @@ def test_values_may_overlap_the_bins(unigpu_device):
 def test_bad_arguments_are_refused(unigpu_device):
     op, values = unigpu.reduction("sum", np.float32), unigpu_device.zeros(6, np.float32)
     index = unigpu_device.zeros(6, np.int32)
-    with pytest.raises(TypeError, match="index has dtype uint32"):
-        op.scatter(values, index.view(np.uint32), values)
+    with pytest.raises(TypeError, match="index has dtype float32"):
+        op.scatter(values, values, values)
     with pytest.raises(ValueError, match=r"lhs has shape .* one dimension"):
+        op.scatter(values[0, ...], index, values)
+    with pytest.raises(ValueError, match=r"does not broadcast to \(6, 3\)"):
         op.scatter(values.reshape(2, 3), index, values)
     with pytest.raises(ValueError, match="does not broadcast"):
         op.scatter(values, index, values[:4])
