@@ -17,7 +17,8 @@ def test_the_device():
     assert int(device.compute_capability) == 10 * facts["major"] + facts["minor"]
     warp_size = runtime.deviceGetAttribute(runtime.cudaDevAttrWarpSize, 0)
     assert warp_size == facts["warpSize"] == device.attributes["WarpSize"] in (32, 64)
-    with pytest.raises(runtime.CUDARuntimeError, match="InvalidDevice"):
+    vendor = "hip" if runtime.is_hip else "cuda"
+    with pytest.raises(runtime.CUDARuntimeError, match=f"{vendor}ErrorInvalidDevice"):
         cp.cuda.Device(runtime.getDeviceCount()).use()
 
 

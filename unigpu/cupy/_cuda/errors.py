@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, ClassVar
+
+from unigpu.cupy._device import device
 
 INVALID_VALUE, INVALID_DEVICE, INVALID_HANDLE = 1, 101, 400
 
@@ -13,6 +16,11 @@ class _StatusError(RuntimeError):
     def __init__(self, status: int, cause: str = "") -> None:
         self.status, self._cause = status, cause
         message = self._messages.get(status, f"CUDA's error {status}")
+        if device().backend == "hip":
+            message = re.sub(
+                r"^CUDA_ERROR_(\w+)", lambda name: "cudaError" + name[1].title(), message
+            )
+            message = message.replace("cudaError", "hipError").replace("_", "")
         super().__init__(f"{message} ({cause})" if cause else message)
 
     def __reduce__(self) -> Any:
