@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import importlib.util
 import os
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 from _unigpu_pytest.flags import FLAGS
 from unigpu.backend.errors import UnavailableError
 from unigpu.backend.specs import parse_spec
-from unigpu.testing import _report
+from unigpu.testing import _coverage, _report, _summary
 from unigpu.testing._columns import choose_columns, covers
 from unigpu.testing._matrix import run_matrix
 from unigpu.testing._output import Files
@@ -58,6 +59,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="fail a test that takes longer, and go on with the next (default: no limit)",
     )
     parser.add_argument(
+        "--kernel-coverage",
+        metavar="FILE",
+        type=Path,
+        help="save the kernel lines that ran on cpu in lcov's format, and print a summary",
+    )
+    parser.add_argument(
         "--verbose",
         action="store_true",
         help="give each test a row, also in the files in which nothing failed",
@@ -65,12 +72,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    files = Files(arguments.json, arguments.html)
-    report, interrupted = (_merge(arguments), False) if arguments.merge else _run(arguments)
+    files = Files(arguments.json, arguments.html, arguments.kernel_coverage)
+    with (
+        _coverage.recording() if arguments.kernel_coverage else contextlib.nullcontext() as coverage
+    ):
+        report, interrupted = (_merge(arguments), False) if arguments.merge else _run(arguments)
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     try:
-        files.save(report)
+        files.save(report, coverage)
     finally:
+        if coverage is not None:
+            print(_summary.printable(f"{_coverage.TITLE}\n{_coverage.to_text(coverage)}\n"))
         print(to_text(report, colour, arguments.verbose), end="")
     if interrupted:
         raise KeyboardInterrupt
@@ -97,7 +109,16 @@ def _run(arguments: argparse.Namespace) -> tuple[Report, bool]:
 
 
 def _merge(arguments: argparse.Namespace) -> Report:
-    for_a_run = ("paths", "backends", "compile_for", "all_tests", "cupy", "jobs", "timeout")
+    for_a_run = (
+        "paths",
+        "backends",
+        "compile_for",
+        "all_tests",
+        "cupy",
+        "jobs",
+        "timeout",
+        "kernel_coverage",
+    )
     if arguments.passed_on or any(getattr(arguments, name) for name in for_a_run):
         raise ValueError(
             "--merge runs no tests: it goes only with --require, --json, --html and --verbose"

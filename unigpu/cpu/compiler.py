@@ -53,7 +53,8 @@ class CpuCompiler:
         program = Path(tools.command[0]).stat()
         recipe = zlib.crc32(b"".join((_FOLDER / name).read_bytes() for name in _RECIPE))
         return (
-            f"{self._variant.target} format {packing.FORMAT_VERSION} recipe {recipe:08x}\n"
+            f"{self._variant.target} format {packing.FORMAT_VERSION} recipe {recipe:08x}"
+            f"{' traced' * flags.is_traced(self._variant)}\n"
             f"{tools.command} {tools.version} {program.st_size} {program.st_mtime_ns}\n"
             f"{host.processor_name()} {sorted(host.features())}"
         )

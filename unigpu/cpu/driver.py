@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
+import os
 from typing import NamedTuple
 
-from unigpu import _allowing
+from unigpu import _allowing, _tracing
 from unigpu._lazy import importing
 from unigpu.backend import (
     DeviceInfo,
@@ -137,14 +138,11 @@ class _EngineDriver:
         )
         private = manifest.private_thread_locals
         extents = engine.words(*itertools.chain(*private, *manifest.pieces))
+        hits = _tracing.hits_file(code)
         handle, base = engine.fetch(
             "load_module",
-            code,
-            len(code),
-            layout,
-            extents,
-            len(private),
-            len(manifest.pieces),
+            *(code, len(code), layout, extents, len(private), len(manifest.pieces)),
+            hits and os.fsencode(hits),
             count=2,
         )
         self._modules[handle] = _Module(base, manifest, {})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from unigpu import _tracing
 from unigpu._lazy import importing
 from unigpu.backend import CompileRequest
 from unigpu.cpu import host
@@ -98,6 +99,11 @@ def engine_starts_threads(request: CompileRequest, variant: Variant) -> bool:
     return request.relocatable or _is_instrumented(request, variant)
 
 
+def is_traced(variant: Variant) -> bool:
+    """The checker needs optimised code, in which lines are moved out of their branches."""
+    return not variant.check and _tracing.folder() is not None
+
+
 def _is_instrumented(request: CompileRequest, variant: Variant) -> bool:
     """Threads that talk through volatile data must take turns at each access to it."""
     return variant.check or any(
@@ -176,7 +182,15 @@ def compile_flags(request: CompileRequest, variant: Variant, tools: Toolchain) -
         flags.append("-freciprocal-math")
     if options.fuses is False and not is_clang:
         flags.append("-fno-tree-vectorize")  # g++ 12 fuses complex products whatever it is told.
-    if request.line_info or variant.check:
+    is_ours = request.texts.get("<source>", "").startswith("#include <unigpu/reduction/")
+    traces = is_traced(variant) and not is_ours
+    if traces:
+        options.level = "g" if _asks_for_active_lanes(request) and not is_clang else "0"
+        if is_clang:
+            flags += ["-fsanitize-coverage=bb,no-prune,trace-pc", "-fno-sanitize-link-runtime"]
+        else:
+            flags.append("-fsanitize-coverage=trace-pc")
+    if request.line_info or variant.check or traces:
         flags += ["-gdwarf-4", "-g1"]
     if engine_starts_threads(request, variant):
         flags.append("-D__UNIGPU_CPU_ENGINE_STARTS__")

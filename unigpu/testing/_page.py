@@ -6,11 +6,11 @@ import html
 from pathlib import Path
 from string import Template
 
-from unigpu.testing import _explanations, _summary
+from unigpu.testing import _coverage, _explanations, _summary
 from unigpu.testing._report import ColumnReport, Report
 
 
-def to_html(report: Report) -> str:
+def to_html(report: Report, coverage: _coverage.Coverage | None = None) -> str:
     """The page's text. All that comes from the report passes through `_escape`."""
     labels = _summary.labels(report)
     outcome, sentence = _summary.verdict(report)
@@ -26,6 +26,7 @@ def to_html(report: Report) -> str:
         cards="\n".join(map(_card, labels, report)),
         findings=_section(_explanations.FINDINGS_TITLE, _explanations.findings(report)),
         allowed=_section("Allowed findings", _explanations.allowed(report)),
+        coverage="" if coverage is None else _section(_coverage.TITLE, _coverage.to_text(coverage)),
         warnings=_section("Warnings", _explanations.warnings(report, limit=None)),
         advice=f"<p>{_escape(advice)}</p>" if (advice := _explanations.advice(report)) else "",
         headings="".join(map(_heading, labels, report)),

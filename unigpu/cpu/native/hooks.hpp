@@ -1,6 +1,6 @@
 // What an instrumented image calls: the hooks of -fsanitize=thread and of a few checks for
-// undefined behaviour, and the wrappers of the C library's memory functions. No sanitizer's runtime
-// is involved.
+// undefined behaviour and of coverage, and the wrappers of the C library's memory functions. No
+// sanitizer's runtime is involved.
 //
 // Without +check an image is instrumented only for its volatile accesses. A thread yields before
 // each, so that a spin ends, and so that the lanes of a warp keep in step as on a GPU.
@@ -180,6 +180,14 @@ void unigpu_cpu_note_fence(bool whole_device) {
 }
 
 #define UNIGPU_HOOK extern "C" __attribute__((visibility("default")))
+
+UNIGPU_HOOK void __sanitizer_cov_trace_pc() {
+  if (!current_escape) return;
+  const Module& module = *current_block->function->module;
+  const uintptr_t offset = UNIGPU_CALLER + 1 - module.base;
+  // Only the first hit writes, so that the cores do not fight over the line.
+  if (module.hits && offset < module.size && !module.hits[offset]) module.hits[offset] = 1;
+}
 
 UNIGPU_HOOK void __tsan_init() {}
 UNIGPU_HOOK void __tsan_func_entry(void*) {}

@@ -101,7 +101,19 @@ struct Module : std::enable_shared_from_this<Module> {
       if (segment.p_type == PT_LOAD) size = segment.p_vaddr + segment.p_memsz;
     }
   }
-  ~Module() { dlclose(library); }
+  ~Module() {
+    dlclose(library);
+    if (hits) munmap(hits, size);
+  }
+
+  // _tracing.py describes the file.
+  void record_hits_in(const char* path) {
+    const Descriptor file(open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+    if ((errno = posix_fallocate(file.number, 0, size)) != 0) throw_errno();
+    void* mapped = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file.number, 0);
+    if (mapped == MAP_FAILED) throw_errno();
+    hits = static_cast<char*>(mapped);
+  }
 
   // The calling thread's copy of the image's thread-local storage. dlinfo will not do: glibc's
   // gives null for the last module in a thread's table, once another library has been loaded.
@@ -118,6 +130,7 @@ struct Module : std::enable_shared_from_this<Module> {
   const Image image;
   const ModuleLayout layout;
   void* library;
+  char* hits = nullptr;
   uintptr_t base, size = 0;
   size_t thread_local_id = 0;
   std::list<Function> functions;

@@ -16,11 +16,12 @@ inline std::vector<Range> ranges_of(const Module& module) {
 
 // `extents` holds the private thread-local variables, and then the memory that kernels may use.
 UNIGPU_API(load_module, const char* image, uint64_t nbytes, const ModuleLayout* layout,
-           const Extent* extents, uint64_t thread_locals, uint64_t pieces, uint64_t* handle,
-           uint64_t* base) {
+           const Extent* extents, uint64_t thread_locals, uint64_t pieces, const char* hits_file,
+           uint64_t* handle, uint64_t* base) {
   auto module = std::make_shared<Module>(std::make_shared<std::string>(image, nbytes), *layout);
   module->private_thread_locals.assign(extents, extents + thread_locals);
   module->pieces.assign(extents + thread_locals, extents + thread_locals + pieces);
+  if (hits_file) module->record_hits_in(hits_file);
   *base = module->base;
   {
     const std::lock_guard lock(engine.memory.mutex);
