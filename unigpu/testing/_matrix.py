@@ -73,10 +73,16 @@ def _unwinding_at_signals() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         ours = []
 
+    is_unwinding = False
+
     def interrupt(number: int, frame: object) -> None:
-        # For good: `timeout` sends its signal twice, and the report has yet to be saved.
-        while ours:
-            signal.signal(ours.pop(), signal.SIG_IGN)
+        # `timeout` sends its signal twice, and the second can arrive inside this handler.
+        nonlocal is_unwinding
+        if is_unwinding:
+            return
+        is_unwinding = True
+        for each in ours:  # For good, since the report has yet to be saved.
+            signal.signal(each, signal.SIG_IGN)
         raise KeyboardInterrupt
 
     for number in ours:
@@ -84,7 +90,7 @@ def _unwinding_at_signals() -> Iterator[None]:
     try:
         yield
     finally:
-        for number in ours:
+        for number in () if is_unwinding else ours:
             signal.signal(number, signal.SIG_DFL)
 
 
