@@ -2,8 +2,8 @@
 
     python benchmarks/opencl.py
 
-The two take turns. A time is the process's least CPU time for a launch and its wait, and every
-result is checked.
+The two take turns. A time is the process's least CPU time for a launch and the download of its
+result, and every result is checked.
 """
 
 import importlib
@@ -21,12 +21,13 @@ SOURCE = Path(__file__).with_name("waiting.cu")
 SIDE, ROUNDS = 256, 15
 DATA = np.random.default_rng(0).integers(0, 4, (SIDE, SIDE)).astype(np.float32)
 BLOCKS = DATA.reshape(-1, 256)
+# Each kernel finds the one before's output in its array, so neighbours' answers must differ.
 EXPECTED = {
     "scale": 2 * DATA,
     "tiled_square": DATA @ DATA,
     "tree_sum": BLOCKS.sum(1),
-    "shuffle_sum": BLOCKS.sum(1),
     "block_scan": BLOCKS.cumsum(1),
+    "shuffle_sum": BLOCKS.sum(1),
 }
 
 Run = Callable[[str], np.ndarray]
