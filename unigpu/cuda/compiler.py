@@ -7,12 +7,19 @@ import ctypes
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from unigpu._lazy import importing
 from unigpu._vendor.rtc import OPTIONS_FILE, RuntimeCompiler, file_identity
 from unigpu.backend.compiler import CompileRequest, CompileResult, ImageContents
 from unigpu.backend.errors import CompileError, UnavailableError, UnsupportedError
 from unigpu.cuda import compiler_files, images
+
+# Bare NVRTC lacks these macros, so source that defines one, as CCCL does INFINITY, is not at fault.
+_OUR_MACRO_REDEFINED = re.compile(
+    r"(?m)^.*: warning #47-D: .*/unigpu/detail/\w+_nvidia\.h\)\n(?: .*\n)*\n?"
+    r"(?:Remark: The warnings can be suppressed .*\n\n?)?"
+)
 
 
 def locate() -> tuple[dict[str, str], dict[str, str]]:
@@ -52,7 +59,7 @@ class CudaCompiler:
         result = self._run(request)
         if not result.image:
             raise CompileError(f"the options {request.options} make NVRTC emit no machine code")
-        return result
+        return replace(result, log=_OUR_MACRO_REDEFINED.sub("", result.log))
 
     def preprocessor_output(self, request: CompileRequest) -> str:
         """NVRTC has no option for this, but it hands those after `-Xcudafe` to its front end."""
@@ -91,6 +98,7 @@ class CudaCompiler:
             f"--std=c++{request.standard}",
             "--device-as-default-execution-space",
             "--device-int128",
+            *_without_nvrtcs_cache(),
             *(f"--include-path={folder}" for folder in folders),
             *["--relocatable-device-code=true"] * request.relocatable,
             *_chosen_flags(request),
@@ -119,6 +127,12 @@ class CudaCompiler:
                 f"It knows {', '.join(f'sm_{number}' for number in known)}. "
                 f"Check the target, or install {fix}."
             )
+
+
+def _without_nvrtcs_cache() -> list[str]:
+    """Where there is a driver, NVRTC has a cache, whose key leaves out `--ftz` and `--prec-div`."""
+    version = tuple(map(int, compiler_files.nvrtc_version().split(".")))
+    return ["--no-cache"] * (version >= (12, 9))
 
 
 def _chosen_flags(request: CompileRequest) -> list[str]:
