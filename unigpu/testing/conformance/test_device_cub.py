@@ -121,7 +121,9 @@ def test_block_scans(run):
 
 
 @pytest.mark.parametrize(("valid", "offset"), [(192, 0), (192, 4), (131, 0), (1, 0)])
-def test_loads_and_stores_by_every_algorithm(run, valid, offset):
+def test_loads_and_stores_by_every_algorithm(unigpu_device, run, valid, offset):
+    if offset and unigpu_device.backend == "cuda":
+        pytest.skip("NVIDIA's CUB 3.0 faults when it vectorises from a pointer that is not aligned")
     x = words(valid)
     name = "tiles<48, 2, 2, 0, 1, 2, 3, 4, 5>"
     rows = run(name, x, (6, 2, 192), valid, block=(48, 2), offset=offset)

@@ -11,12 +11,32 @@ struct integer_sequence {
   static constexpr size_t size() noexcept { return sizeof...(Values); }
 };
 
+namespace unigpu_detail {
+
+// Compilers have built-ins for this, but not every NVRTC. Doubling keeps the recursion shallow.
+template <class Half, bool IsOdd>
+struct Doubled;
+template <class Type, Type... Values>
+struct Doubled<integer_sequence<Type, Values...>, false> {
+  using type = integer_sequence<Type, Values..., Type(sizeof...(Values) + Values)...>;
+};
+template <class Type, Type... Values>
+struct Doubled<integer_sequence<Type, Values...>, true> {
+  using type = integer_sequence<Type, Values..., Type(sizeof...(Values) + Values)...,
+                                Type(2 * sizeof...(Values))>;
+};
+
+template <class Type, size_t Length>
+struct Counted : Doubled<typename Counted<Type, Length / 2>::type, Length % 2 != 0> {};
+template <class Type>
+struct Counted<Type, 0> {
+  using type = integer_sequence<Type>;
+};
+
+}  // namespace unigpu_detail
+
 template <class Type, Type Length>
-#if defined(__clang__) || defined(UNIGPU_CUDA)
-using make_integer_sequence = __make_integer_seq<integer_sequence, Type, Length>;
-#else
-using make_integer_sequence = integer_sequence<Type, __integer_pack(Length)...>;
-#endif
+using make_integer_sequence = typename unigpu_detail::Counted<Type, Length>::type;
 
 template <size_t... Values>
 using index_sequence = integer_sequence<size_t, Values...>;

@@ -3,19 +3,38 @@
 
 #include <unigpu/std/transformations.h>
 
+#if defined(UNIGPU_CUDA) && __has_include(<cuda/std/__cccl/version.h>)
+#include <cuda/std/__cccl/version.h>
+#endif
+
 namespace std {
 
-template <class Tuple>
+// NVIDIA's headers declare both templates too, and before CCCL 3.2 with a parameter pack.
+#if defined(CCCL_VERSION) && CCCL_VERSION < 3002000
+#define UNIGPU_PACK ...
+#else
+#define UNIGPU_PACK
+#endif
+
+template <class UNIGPU_PACK Tuple>
 struct tuple_size;
-// NVIDIA's headers specialise both for `const Tuple` in this namespace, and a second such
-// specialisation would be an error. So qualifiers are handled in other ways here.
+template <size_t Index, class UNIGPU_PACK Tuple>
+struct tuple_element;
+
+namespace unigpu_detail {
 template <size_t Index, class Tuple>
-struct tuple_element {
+struct QualifiedElement {
   static_assert(!is_same_v<Tuple, remove_cv_t<Tuple>>,
                 "std::tuple_element: there is no such element");
-  using type =
-      unigpu_detail::qualified_like<Tuple, typename tuple_element<Index, remove_cv_t<Tuple>>::type>;
+  using type = qualified_like<Tuple, typename tuple_element<Index, remove_cv_t<Tuple>>::type>;
 };
+}  // namespace unigpu_detail
+
+// NVIDIA's headers specialise both for `const Tuple` in this namespace, and a second such
+// specialisation would be an error. So qualifiers are handled in other ways here.
+template <size_t Index, class UNIGPU_PACK Tuple>
+struct tuple_element : unigpu_detail::QualifiedElement<Index, Tuple UNIGPU_PACK> {};
+#undef UNIGPU_PACK
 
 template <class Tuple>
 inline constexpr size_t tuple_size_v = tuple_size<Tuple>::value;
