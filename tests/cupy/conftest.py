@@ -7,6 +7,7 @@ import os
 import sys
 from contextlib import contextmanager
 
+import numpy.ma  # noqa: F401  Imported first inside a test, its constants would count as leaks.
 import pytest
 
 import unigpu.cupy

@@ -54,8 +54,10 @@ def test_which_results_are_on_the_device():
 
 
 def test_out_is_returned():
-    a, out = cp.asarray(HOST[0]), cp.zeros((6, 6))
+    a, out = cp.asarray(HOST[0]), cp.zeros((6, 6), np.float32)
     assert cp.dot(a, a.T, out=out) is out
+    with pytest.raises(ValueError, match="dtype"):
+        cp.dot(a, a.T, out=cp.zeros((6, 6)))
     assert_allclose(out.get(), HOST[0] @ HOST[0].T, rtol=1e-5)
     assert cp.negative(a, a) is a
     cp.copyto(out, 3, where=cp.eye(6, dtype=bool))

@@ -26,7 +26,7 @@ def test_it_updates_in_place_and_takes_numpy_only_alone():
     add(on_device, 2)
     add(on_host, 2)
     assert on_device.tolist() == on_host.tolist() == [2, 3, 4]
-    with pytest.raises(TypeError):
+    with pytest.raises((TypeError, AssertionError)):  # CuPy's own refusal is an assertion.
         add(on_device, on_host)
     with pytest.raises(TypeError):
         add(on_device, y=2)

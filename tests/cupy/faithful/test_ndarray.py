@@ -116,7 +116,7 @@ def test_copies_share_nothing():
 
 @pytest.mark.parametrize(
     "expression",
-    ["t + t", "cp.exp(t)", "t.copy()", "t.sum(0)", "t[:, [0, 1]]", "cp.concatenate([t, t])"],
+    ["t + t", "cp.exp(t)", "t.copy()", "t.sum(1)", "t[:, [0, 1]]", "cp.concatenate([t, t])"],
 )
 def test_new_arrays_have_cs_order(expression):
     result = eval(expression, {"cp": cp, "t": cp.asarray(HOST).T})

@@ -48,7 +48,7 @@ def test_the_post_map_sees_the_sizes_and_a_wider_type_folds():
         identity=0,
         reduce_type="long long",
     )
-    assert mean(cupy.full((2, 300), 100, np.int8), axis=1).tolist() == [100, 100]
+    assert mean(cupy.full((300, 2), 100, np.int8), axis=0).tolist() == [100, 100]
 
 
 def test_a_struct_folds_into_several_outputs():

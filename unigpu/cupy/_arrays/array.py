@@ -373,7 +373,9 @@ class ndarray(Stored):
             return product
         if out.size != product.size:
             raise ValueError(f"out has the shape {out.shape}, and the product {product.shape}")
-        out[...] = product.reshape(out.shape)  # NumPy would refuse another dtype or layout.
+        if out.dtype != product.dtype:
+            raise ValueError(f"out has the dtype {out.dtype}, and the product {product.dtype}")
+        out[...] = product.reshape(out.shape)  # NumPy would refuse another layout.
         return out
 
     # To and from the host
