@@ -11,6 +11,7 @@ from unigpu.testing.conformance import test_device_cub as cub
 from unigpu.testing.conformance import test_device_random as random
 from unigpu.testing.conformance.support import KERNELS
 from unigpu.testing.conformance.test_device_complex import assert_close, from_parts
+from unigpu.testing.conformance.test_textures import drawn_reads, read
 
 OUR_CURAND = Path(unigpu.__file__).parent / "include/libraries/nvidia/curand_kernel.h"
 FUNCTIONS = ["sqrt", "exp", "log", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh"]
@@ -28,7 +29,9 @@ __global__ void k(const cuda::std::complex<Part>* in, cuda::std::complex<Part>* 
 def require_nvidias(device, header, macro):
     """Without this, our header might be compared with itself."""
     source = f"#include <{header}>\n#ifdef {macro}\n__global__ void nvidias() {{}}\n#endif"
-    if "nvidias" not in device.compile(source):
+    try:
+        device.compile(source)["nvidias"]
+    except KeyError:
         pytest.skip(f"NVIDIA's {header} is not installed")
 
 
@@ -99,3 +102,33 @@ def test_complex_functions(cuda, part, dtype):
     names = [*FUNCTIONS, "product", "quotient"]
     for name, got, wanted in zip(names, answers(unigpu.device("cpu")), answers(cuda), strict=True):
         assert_close(name, z, got, wanted, by_part=False, tolerance=64)
+
+
+@pytest.mark.parametrize("seed", range(1, 11))
+def test_textures(cuda, seed):
+    computed = drawn_reads(unigpu.device("cpu"), seed, 3000)
+    for (name, got, unit), (_, wanted, _) in zip(
+        computed, drawn_reads(cuda, seed, 3000), strict=True
+    ):
+        np.testing.assert_allclose(got, wanted, rtol=0, atol=unit, err_msg=name)
+
+
+def test_a_1d_texture_is_both_fetched_and_sampled(cuda):
+    texels = np.float32([3, 5, 8, 13])
+    for settings, scale in [({}, 1), ({"filter": "linear"}, 1), ({"normalized": True}, 4)]:
+        texture = cuda.texture(texels, **settings)
+        assert read(texture, np.arange(5)).ravel().tolist() == [*texels, 0]
+        centres = (np.arange(5)[:, None] + 0.5) / scale
+        assert read(texture, centres).ravel().tolist() == [*texels, 13]
+
+
+@pytest.mark.parametrize(
+    ("call", "settings"), [("tex1Dfetch", {}), ("tex1D", {"filter": "linear"})]
+)
+def test_code_compiled_elsewhere_reads_a_1d_texture(cuda, call, settings):
+    source = f"""
+    #undef {call}
+    __global__ void k(cudaTextureObject_t t, float* out) {{ *out = {call}<float>(t, 1.5f); }}"""
+    out, texture = cuda.zeros(1, np.float32), cuda.texture(np.float32([3, 5, 8]), **settings)
+    cuda.compile(source)["k"](texture, out, grid=1, block=1)
+    assert out.item() == 5

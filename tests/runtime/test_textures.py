@@ -173,8 +173,9 @@ def cuda_calls(shape, dtype, failing="", **settings):
     texture_format = checked_format(shape, np.dtype(dtype), **DEFAULTS | settings)
     textures = CudaTextures(types.SimpleNamespace(call=call, release=call), bindings)
     try:
-        textures.fill(textures.create(texture_format), 4096, 1)
-        textures.destroy(7)
+        calls["handle"] = handle = textures.create(texture_format)
+        textures.fill(handle, 4096, 1)
+        textures.destroy(handle)
     except unigpu.OutOfMemoryError:
         pass
     return calls
@@ -201,5 +202,18 @@ def test_nvidias_driver_is_given_linear_memory_for_a_long_texture():
     assert (calls["MemcpyAsync"], calls["MemFree"]) == ((512, 4096, 400_000, 1), (512,))
 
 
-def test_nvidias_array_is_freed_if_no_object_can_be_made():
-    assert list(cuda_calls((4,), "uint8", "TexObjectCreate")) == ["Array3DCreate", "ArrayDestroy"]
+@pytest.mark.parametrize(("filter", "mark"), [("nearest", 61), ("linear", 62)])
+def test_nvidias_driver_is_given_both_kinds_of_memory_for_a_short_1d_texture(filter, mark):
+    calls = cuda_calls((9,), "float32", filter=filter)
+    assert calls["handle"] == 1 << mark | 7 << 32 | 7
+    assert {"MemcpyAsync", "Memcpy3DAsync", "MemFree", "ArrayDestroy"} < set(calls)
+
+
+def test_nvidias_memory_is_freed_if_a_texture_cannot_be_finished():
+    assert list(cuda_calls((4, 4), "uint8", "TexObjectCreate")) == ["Array3DCreate", "ArrayDestroy"]
+    made = ["MemAlloc", "TexObjectCreate"]
+    assert list(cuda_calls((4,), "uint8", "Array3DCreate")) == [
+        *made,
+        "TexObjectDestroy",
+        "MemFree",
+    ]

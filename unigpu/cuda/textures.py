@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +17,15 @@ _ELEMENTS = {
     **{f"uint{bits}": f"UNSIGNED_INT{bits}" for bits in (8, 16, 32)},
 }
 
+# Marks for the object in a handle's high half: see unigpu/detail/textures_nvidia.h.
+_FOR_SAMPLING, _FOR_FETCHING = 1 << 61, 1 << 62
 
-class _Storage(NamedTuple):
-    format: TextureFormat
+
+class _Object(NamedTuple):
+    handle: int
     memory: Any
-    """A CUDA array, or linear memory for a texture that is too long for one."""
+    is_array: bool
+    """Whether the memory is a CUDA array, which is sampled. Linear memory is fetched."""
 
 
 class CudaTextures:
@@ -28,57 +33,75 @@ class CudaTextures:
 
     def __init__(self, context: Context, bindings: Any) -> None:
         self._call, self._release, self._bindings = context.call, context.release, bindings
-        self._storage: dict[int, _Storage] = {}
+        self._textures: dict[int, tuple[TextureFormat, list[_Object]]] = {}
 
     def create(self, texture_format: TextureFormat) -> int:
+        objects: list[_Object] = []
+        try:
+            for is_array in _kinds_of_memory(texture_format):
+                objects.append(self._create(texture_format, is_array))
+        except BaseException:
+            self._destroy(objects)
+            raise
+        texture = objects[0].handle
+        for other in objects[1:]:
+            texture |= other.handle << 32 | (_FOR_SAMPLING if other.is_array else _FOR_FETCHING)
+        self._textures[texture] = texture_format, objects
+        return texture
+
+    def fill(self, texture: int, source: int, stream: int) -> None:
+        texture_format, objects = self._textures[texture]
+        for _, memory, is_array in objects:
+            if not is_array:
+                self._call("MemcpyAsync", memory, source, _row_bytes(texture_format), stream)
+                continue
+            copy, kinds = self._bindings.CUDA_MEMCPY3D(), self._bindings.CUmemorytype
+            _, copy.Height, copy.Depth = (*texture_format.extent, 1, 1)[:3]
+            copy.WidthInBytes = copy.srcPitch = _row_bytes(texture_format)
+            copy.srcMemoryType, copy.srcDevice = kinds.CU_MEMORYTYPE_DEVICE, source
+            copy.srcHeight = copy.Height
+            copy.dstMemoryType, copy.dstArray = kinds.CU_MEMORYTYPE_ARRAY, memory
+            self._call("Memcpy3DAsync", copy, stream)
+
+    def destroy(self, texture: int) -> None:
+        # Taken first, because another thread's next texture may get the same handle.
+        if taken := self._textures.pop(texture, None):
+            self._destroy(taken[1])
+
+    def _create(self, texture_format: TextureFormat, is_array: bool) -> _Object:
         resource, kinds = self._bindings.CUDA_RESOURCE_DESC(), self._bindings.CUresourcetype
         element = getattr(
             self._bindings.CUarray_format, f"CU_AD_FORMAT_{_ELEMENTS[texture_format.dtype]}"
         )
-        if texture_format.is_fetch_only:
-            linear = resource.res.linear
-            linear.format, linear.numChannels = element, texture_format.channels
-            linear.sizeInBytes = _row_bytes(texture_format)
-            linear.devPtr = memory = self._call("MemAlloc", linear.sizeInBytes)
-            resource.resType = kinds.CU_RESOURCE_TYPE_LINEAR
-        else:
+        if is_array:
             array = self._bindings.CUDA_ARRAY3D_DESCRIPTOR()
             array.Width, array.Height, array.Depth = (*texture_format.extent, 0, 0)[:3]
             array.Format, array.NumChannels = element, texture_format.channels
             resource.res.array.hArray = memory = self._call("Array3DCreate", array)
             resource.resType = kinds.CU_RESOURCE_TYPE_ARRAY
-        storage = _Storage(texture_format, memory)
+        else:
+            texture_format = replace(
+                texture_format, address=("clamp",), is_linear=False, is_normalized=False
+            )
+            linear = resource.res.linear
+            linear.format, linear.numChannels = element, texture_format.channels
+            linear.sizeInBytes = _row_bytes(texture_format)
+            linear.devPtr = memory = self._call("MemAlloc", linear.sizeInBytes)
+            resource.resType = kinds.CU_RESOURCE_TYPE_LINEAR
         try:
-            sampling = self._sampling(texture_format)
-            texture = int(self._call("TexObjectCreate", resource, sampling, None))
+            handle = self._call("TexObjectCreate", resource, self._sampling(texture_format), None)
         except BaseException:
-            self._free(storage)
+            self._free(memory, is_array)
             raise
-        self._storage[texture] = storage
-        return texture
+        return _Object(int(handle), memory, is_array)
 
-    def fill(self, texture: int, source: int, stream: int) -> None:
-        texture_format, memory = self._storage[texture]
-        if texture_format.is_fetch_only:
-            self._call("MemcpyAsync", memory, source, _row_bytes(texture_format), stream)
-            return
-        copy, kinds = self._bindings.CUDA_MEMCPY3D(), self._bindings.CUmemorytype
-        _, copy.Height, copy.Depth = (*texture_format.extent, 1, 1)[:3]
-        copy.WidthInBytes = copy.srcPitch = _row_bytes(texture_format)
-        copy.srcMemoryType, copy.srcDevice = kinds.CU_MEMORYTYPE_DEVICE, source
-        copy.srcHeight = copy.Height
-        copy.dstMemoryType, copy.dstArray = kinds.CU_MEMORYTYPE_ARRAY, memory
-        self._call("Memcpy3DAsync", copy, stream)
+    def _destroy(self, objects: list[_Object]) -> None:
+        for handle, memory, is_array in objects:
+            self._release("TexObjectDestroy", handle)
+            self._free(memory, is_array)
 
-    def destroy(self, texture: int) -> None:
-        # Taken first, because another thread's next texture may get the same handle.
-        storage = self._storage.pop(texture, None)
-        self._release("TexObjectDestroy", texture)
-        if storage is not None:
-            self._free(storage)
-
-    def _free(self, storage: _Storage) -> None:
-        self._release("MemFree" if storage.format.is_fetch_only else "ArrayDestroy", storage.memory)
+    def _free(self, memory: Any, is_array: bool) -> None:
+        self._release("ArrayDestroy" if is_array else "MemFree", memory)
 
     def _sampling(self, texture_format: TextureFormat) -> Any:
         bindings = self._bindings
@@ -96,6 +119,16 @@ class CudaTextures:
             + bindings.CU_TRSF_NORMALIZED_COORDINATES * texture_format.is_normalized
         )
         return sampling
+
+
+def _kinds_of_memory(texture_format: TextureFormat) -> list[bool]:
+    """Whether each is an array. Code that unigpu did not compile reaches only the first."""
+    if len(texture_format.extent) > 1:
+        return [True]
+    if texture_format.is_fetch_only:
+        return [False]
+    is_for_sampling = texture_format.is_linear or texture_format.is_normalized
+    return [is_for_sampling, not is_for_sampling]
 
 
 def _row_bytes(texture_format: TextureFormat) -> int:

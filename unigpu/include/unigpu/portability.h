@@ -47,7 +47,9 @@
 #include <unigpu/detail/bytes.h>
 #include <unigpu/detail/vectors.h>
 
-#if !defined(UNIGPU_CUDA)
+#if defined(UNIGPU_CUDA)
+#include <unigpu/detail/textures_nvidia.h>
+#else
 #include <unigpu/detail/cuda_language.h>
 #include <unigpu/detail/math.h>
 #include <unigpu/detail/casts.h>

@@ -1,14 +1,17 @@
-"""Textures give the values of the formulas in the CUDA Programming Guide.
+"""Textures give the values of the formulas in the CUDA Programming Guide, and of NVIDIA's hardware.
 
-The guide does not say how a texture unit rounds the products of the weights, or narrow types, so on
-cuda a blend has a tolerance. Everywhere else it must be exact.
+The guide does not say how weights are rounded, so its formulas are met with a tolerance.
+texture_answers.json holds what `drawn_reads` gave on an H100, which is met to the last place.
 """
 
 import functools
 import gc
 import itertools
+import json
+import random
 from fractions import Fraction
 from math import floor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -89,9 +92,33 @@ def draw_points(rng, lengths, *, normalized):
     return (points / lengths if normalized else points).astype(np.float32)
 
 
-def assert_blend(device, got, wanted, spread):
-    rounding = 3 * spread / 256 if device.backend == "cuda" else 0
-    np.testing.assert_allclose(got, wanted, rtol=0, atol=rounding)
+def assert_blend(got, wanted, spread):
+    np.testing.assert_allclose(got, wanted, rtol=0, atol=3 * spread / 256)
+
+
+def drawn_reads(device, seed, count):
+    """Yields each texture's settings, `count` reads of it, and a unit in their last place."""
+    rng = random.Random(seed)  # NumPy's streams may change between its versions.
+    dtypes = itertools.cycle(["float32", "float16", "uint8", "int16", "int8", "float32", "uint16"])
+    for rank, mode, filter in itertools.product([1, 2, 3], MODES, ["nearest", "linear"]):
+        shape, dtype = [rng.randint(1, 5) for _ in range(rank)], np.dtype(next(dtypes))
+        shape[rng.randrange(rank)] = int(2 ** rng.uniform(0, 14 if rank == 3 else 16))
+        texels = np.frombuffer(rng.randbytes(2 * np.prod(shape)), np.int16).reshape(shape)
+        texels = (texels / 16411 if dtype.kind == "f" else texels).astype(dtype)
+        settings = {"filter": filter, "address": mode[0], "normalized": mode[1]}
+        texture = device.texture(texels, scaled=dtype.kind != "f", **settings)
+        reaches = [rng.choice([0.1, 0.1, 3]) for _ in range(count)]
+        points = np.array([[rng.uniform(-r, 1 + r) for _ in shape] for r in reaches])
+        points[::3] = np.round(points[::3] * shape * 2) / 2 / shape  # Centres and edges.
+        reads = read(texture, points * (1 if mode[1] else shape)).ravel()
+        unit = np.finfo(dtype).eps if dtype.kind == "f" else 1.01 / 32767
+        yield f"{shape} {dtype} {settings}", reads, unit * (filter == "linear")
+
+
+def test_the_values_that_an_nvidia_gpu_gave(unigpu_device):
+    answers = json.loads(Path(__file__).with_name("texture_answers.json").read_text())
+    for (name, got, unit), wanted in zip(drawn_reads(unigpu_device, 0, 12), answers, strict=True):
+        np.testing.assert_allclose(got, np.float32(wanted), rtol=0, atol=unit, err_msg=name)
 
 
 @pytest.mark.parametrize("filter", ["nearest", "linear"])
@@ -111,7 +138,7 @@ def test_every_mode_gives_the_formulas_value(unigpu_device, rank, filter):
             texels, points, [address] * rank, normalized=normalized, linear=filter == "linear"
         )
         got = read(texture, points, lanes=channels)
-        assert_blend(unigpu_device, got, wanted, 2 if filter == "linear" else 0)
+        assert_blend(got, wanted, 2 if filter == "linear" else 0)
 
 
 def test_a_weight_has_eight_bits(unigpu_device):
@@ -161,7 +188,7 @@ def test_narrow_values_are_blended(unigpu_device, dtype):
     texture = unigpu_device.texture(texels[..., 0], filter="linear", scaled=scaled)
     points = draw_points(rng, (5, 6), normalized=False)
     wanted = expected(floats, points, ["clamp"] * 2, normalized=False, linear=True)
-    assert_blend(unigpu_device, read(texture, points), wanted, floats.max())
+    assert_blend(read(texture, points), wanted, floats.max())
 
 
 @pytest.mark.parametrize("length", [1000, 131073])

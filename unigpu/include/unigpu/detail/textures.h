@@ -1,4 +1,5 @@
-// Texture objects with no texture unit, by the formulas of the CUDA Programming Guide.
+// Texture objects with no texture unit, by the formulas of the CUDA Programming Guide. Where that
+// does not say how a value is rounded, this follows what an H100 was seen to do.
 //
 // A handle is the address of a description, which the texels follow in C order. Coordinates and
 // sums are worked in double, where every product is exact, so that fusing cannot change a result.
@@ -86,7 +87,16 @@ __device__ inline Element channel(Described texture, Format format, size_t index
                 : format == uint8 ? 1.0 / 255
                 : format == int16 ? 1.0 / 32767
                                   : 1.0 / 65535;
-  return Element(whole * step < -1 ? -1 : whole * step);
+  return Element(whole * step);
+}
+
+// The lowest signed integer counts as less than -1 in a blend, but no result is.
+template <class T, class Element, int Lanes>
+__device__ __forceinline__ T finished(Element (&result)[Lanes], Format format) {
+  if (!is_integer<Element>::value && format >= int8) {
+    for (Element& lane : result) lane = lane < Element(-1) ? Element(-1) : lane;
+  }
+  return bit_cast<T>(result);
 }
 
 // A coordinate as the two texels round it, and the second one's share in 256ths.
@@ -95,20 +105,31 @@ struct Between {
   int share;
 };
 
+// The binary places to which a normalized coordinate is cut. Larger textures have more.
+__device__ __forceinline__ int normalized_bits(Described texture, int axis) {
+  int width = texture->extent[0], height = texture->extent[1];
+  int side = axis == 2 ? 0 : width < height ? height : width;
+  return side > 1 << 16 ? 23 : side > 1 << 13 || texture->extent[2] > 2560 ? 22 : 21;
+}
+
 template <class Real>
 __device__ __forceinline__ Between locate(Described texture, int axis, Real coordinate) {
   const int length = texture->extent[axis];
   const Address address = texture->address[axis];
   const bool repeats = address >= wrap;
-  // By its bits, because fast maths drops a test for NaN.
+  // By its bits, because fast maths drops a test for NaN. Subnormal numbers count as 0 too.
   unsigned size = bit_cast<unsigned>(coordinate) & 0x7fffffff;
-  double at = size > 0x7f800000 - repeats ? 0 : coordinate;
+  double at = size > 0x7f800000 - repeats || size < 0x800000 ? 0 : coordinate;
   if (repeats) at -= 2 * __builtin_trunc(at / 2);
-  if (texture->is_normalized) at *= length;
+  if (texture->is_normalized) {
+    double steps = 1 << normalized_bits(texture, axis);
+    at = __builtin_floor(at * steps) * (length / steps);
+  }
   if (!repeats) at = at < -1 ? -1 : at > length + 1 ? length + 1 : at;
 
   int fixed = texture->is_linear ? int(__builtin_floor(at * 256 + 0.5)) - 128
                                  : int(__builtin_floor(at)) * 256;
+  if (address == clamp) fixed = fixed < 0 ? 0 : fixed >> 8 < length - 1 ? fixed : (length - 1) << 8;
   Between between = {{fixed >> 8, (fixed >> 8) + 1}, fixed & 255};
   for (int& index : between.index) {
     if (repeats) {
@@ -122,6 +143,32 @@ __device__ __forceinline__ Between locate(Described texture, int axis, Real coor
   return between;
 }
 
+// A corner's weight in 256ths. They are shared out along z, then x, then y, and so add up exactly.
+template <int Rank>
+__device__ __forceinline__ int weight_of(int corner, const Between (&axes)[Rank]) {
+  int weight = 256;
+  for (int turn = 0; turn < 3; ++turn) {
+    int axis = (turn + 2) % 3;
+    if (axis >= Rank) continue;
+    int half = axis == 1 && !(corner & 1) ? 127 : 128;
+    int second = (weight * axes[axis].share + half) >> 8;
+    weight = corner >> axis & 1 ? second : weight - second;
+  }
+  return weight;
+}
+
+// A blend has only the precision of its texels, or 16 bits for scaled integers.
+template <class Sum>
+__device__ __forceinline__ Sum rounded(Sum sum, Format format) {
+  if (format >= int8) {
+    double steps = format == int8 || format == int16 ? 32767 : 65535;
+    return __builtin_floor(sum * steps + 0.5) * (1 / steps);
+  }
+  // Ties go away from zero. An infinity or a quiet NaN has no bit among those that are dropped.
+  uint64_t unit = uint64_t(1) << (format == float16 ? 42 : 29);
+  return bit_cast<double>((bit_cast<uint64_t>(sum) + unit / 2) & -unit);
+}
+
 template <class T, int Rank>
 __device__ __forceinline__ T blend(Described texture, Format format, const Between (&axes)[Rank]) {
   using Element = typename Texel<T>::element;
@@ -129,13 +176,11 @@ __device__ __forceinline__ T blend(Described texture, Format format, const Betwe
   Element result[lanes] = {};
   double sums[lanes] = {};
   for (int corner = 0; corner < 1 << Rank; ++corner) {
-    int weight = 1;
+    int weight = weight_of(corner, axes);
     size_t texel = 0;
     for (int axis = Rank - 1; axis >= 0; --axis) {
-      const Between& between = axes[axis];
-      bool is_second = corner >> axis & 1;
-      int index = is_second ? between.index[1] : between.index[0];
-      weight *= index < 0 ? 0 : is_second ? between.share : 256 - between.share;
+      int index = corner >> axis & 1 ? axes[axis].index[1] : axes[axis].index[0];
+      if (index < 0) weight = 0;
       texel = texel * texture->extent[axis] + index;
     }
     for (int lane = 0; lane < lanes && weight; ++lane) {
@@ -143,10 +188,11 @@ __device__ __forceinline__ T blend(Described texture, Format format, const Betwe
       sums[lane] += double(weight) * result[lane];
     }
     // A texel that has all the weight keeps its bits, even those of a NaN.
-    if (weight == 1 << 8 * Rank || is_integer<Element>::value) return bit_cast<T>(result);
+    if (weight == 256 || is_integer<Element>::value) return finished<T>(result, format);
   }
-  for (int lane = 0; lane < lanes; ++lane) result[lane] = Element(sums[lane] / (1 << 8 * Rank));
-  return bit_cast<T>(result);
+  for (int lane = 0; lane < lanes; ++lane)
+    result[lane] = Element(rounded(sums[lane] / 256, format));
+  return finished<T>(result, format);
 }
 
 template <class T, int Rank>
