@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ import unigpu
 
 REPEATS = 21
 SLOW_SECONDS = 0.01  # Three runs say enough about a contender as slow as this.
+HEAD_START_CYCLES = 2_000_000  # The device sleeps while the host queues, to leave out its part.
 
 Run = Callable[[], object]
 
@@ -37,6 +39,7 @@ def seconds(run: Run, reset: Run = lambda: None) -> float:
         return start, end
 
     def median(repeats: int) -> float:
+        torch.cuda._sleep(HEAD_START_CYCLES)
         events = [queue() for _ in range(repeats)]
         torch.cuda.synchronize()
         return statistics.median(start.elapsed_time(end) for start, end in events) / 1e3
@@ -69,6 +72,7 @@ def require(correct: object, case: str, contender: str) -> None:
         raise SystemExit(f"{case}: {contender} gave a wrong result")
 
 
+@functools.cache
 def user_sum(lhs: str, rhs: str) -> unigpu.ReductionOp:
     code = "lhs += rhs;"
     return unigpu.ReductionOp("user_sum", lhs=lhs, rhs=rhs, identity=0, apply=code, fold=code)

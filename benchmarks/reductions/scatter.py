@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from functools import partial
 
 import cupy
+import numpy as np
 import torch
-from gpu import Row, Run, random, require, seconds, shared
+from gpu import Row, Run, random, require, seconds, shared, user_sum
 
 import unigpu
 
@@ -51,3 +52,53 @@ def measure(bin_count: int, ordered: bool, name: str, dtype: str, *, peers: bool
 def rows(*, peers: bool = True) -> Iterator[Row]:
     for indices, name, dtype in itertools.product(INDICES, CODE, ("float32", "float64")):
         yield measure(*indices, name, dtype, peers=peers)
+
+
+def _deterministic(bin_count: int) -> Row:
+    row, count = Row(f"deterministic, 2^24 into {bin_count} bins"), 2**24
+    index, values = torch.randint(0, bin_count, (count,), device="cuda"), random((count,), "float32")
+    bins, expected = values.new_zeros(bin_count), np.zeros(bin_count, np.float32)
+    ours, _ = shared(bins, index, values)
+    np.add.at(expected, index.cpu().numpy(), values.cpu().numpy())
+
+    def in_pytorch() -> None:
+        torch.use_deterministic_algorithms(True)
+        bins.index_add_(0, index, values)
+        torch.use_deterministic_algorithms(False)
+
+    runs: dict[str, Run] = {
+        "unigpu": partial(unigpu.reduction("sum", "float32").scatter, *ours, deterministic=True),
+        "user's": partial(user_sum("float32", "float32").scatter, *ours, deterministic=True),
+        "PyTorch": in_pytorch,
+    }
+    for contender, run in runs.items():
+        bins.zero_()
+        run()
+        error = 1e-4 * (contender == "PyTorch")
+        require(np.allclose(bins.cpu().numpy(), expected, error, 0), row.case, contender)
+        row.rates[contender] = count / seconds(run, bins.zero_) / 1e9
+    return row
+
+
+def _of_rows(width: int) -> Row:
+    row, count = Row(f"rows of {width}, into 65536"), UPDATES // width
+    index, values = torch.randint(0, 2**16, (count,), device="cuda"), random((count, width), "float32")
+    bins = values.new_zeros((2**16, width))
+    ours, _ = shared(bins, index, values)
+    runs: dict[str, Run] = {
+        "unigpu": partial(unigpu.reduction("sum", "float32").scatter, *ours),
+        "user's": partial(user_sum("float32", "float32").scatter, *ours),
+        "PyTorch": partial(bins.index_add_, 0, index, values),
+    }
+    expected = bins.double().index_add(0, index, values.double())
+    for contender, run in runs.items():
+        bins.zero_()
+        run()
+        require(torch.allclose(bins.double(), expected, 1e-4, 0), row.case, contender)
+        row.rates[contender] = values.numel() / seconds(run, bins.zero_) / 1e9
+    return row
+
+
+def other_rows() -> Iterator[Row]:
+    yield from map(_deterministic, (256, 2**20))
+    yield from map(_of_rows, (3, 64))

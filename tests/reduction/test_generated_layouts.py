@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 
 import numpy as np
 import pytest
@@ -9,16 +10,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import unigpu
-from unigpu.testing.conformance.reduction_support import UFUNCS, Operand
+from unigpu._algorithms import boxes, scatter_in_order
+from unigpu.testing.conformance.reduction_support import (
+    UFUNCS,
+    Operand,
+    composed,
+    compositions,
+    make_maps,
+)
 
 MOST_ELEMENTS = 40_000
-EXTENTS = st.integers(1, 5) | st.sampled_from([16, 33, 64, 70, 129, 144])
+EXTENTS = st.integers(1, 5) | st.sampled_from([16, 33, 64, 70, 129, 144, 1001, 4096])
 
 
 @st.composite
-def shapes(draw):
-    shape = draw(st.lists(EXTENTS, max_size=8))
-    while math.prod(shape) > MOST_ELEMENTS:
+def shapes(draw, most, min_rank=0):
+    shape = draw(st.lists(EXTENTS, min_size=min_rank, max_size=8))
+    while math.prod(shape) > min(most, MOST_ELEMENTS):
         shape.remove(max(shape))
     return tuple(shape)
 
@@ -47,9 +55,18 @@ def storage(draw, shape, dtype, *, broadcast=False):
 
 
 def for_examples(device, count, check):
-    """A GPU compiles and runs many more in the same time."""
-    many = device.backend == "cuda"
-    settings(max_examples=count * (8 if many else 1))(given(st.data())(check))()
+    """A GPU runs many more in the same time. `LAYOUT_EXAMPLES` multiplies their number."""
+    count *= int(os.environ.get("LAYOUT_EXAMPLES", 8 if device.backend == "cuda" else 1))
+
+    def with_any_boxes(data):
+        """Small boxes and batches take a small array through the paths of a large one."""
+        nbytes = data.draw(st.sampled_from([200, 1500, 30_000]))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(boxes, "usual_shared_bytes", lambda _: nbytes)
+            patch.setattr(scatter_in_order, "_MOST_POSITION_BITS", nbytes.bit_length())
+            check(data, max(30 * nbytes, 200_000 * (device.backend == "cuda")))
+
+    settings(max_examples=count)(given(st.data())(with_any_boxes))()
 
 
 @pytest.fixture
@@ -66,8 +83,8 @@ def device(unigpu_device):
 def test_apply(device, name, lhs, rhs, exclusive):
     op = unigpu.reduction(name, lhs, rhs=rhs)
 
-    def check(data):
-        shape = data.draw(shapes())
+    def check(data, most):
+        shape = data.draw(shapes(most))
         left = Operand(device, **data.draw(storage(shape, lhs)))
         right = Operand(device, **data.draw(storage(shape, rhs, broadcast=True)))
         assert op.plan(left.array, right.array).launches == 1
@@ -79,8 +96,8 @@ def test_apply(device, name, lhs, rhs, exclusive):
 
 
 def test_copy_from(device):
-    def check(data):
-        shape = data.draw(shapes())
+    def check(data, most):
+        shape = data.draw(shapes(most))
         dtype = data.draw(st.sampled_from(["u1", "f2", "f4", "c16", "u1,u1,u1", "f8,f8,f8"]))
         left = Operand(device, **data.draw(storage(shape, dtype)))
         right = Operand(device, **data.draw(storage(shape, dtype, broadcast=True)))
@@ -97,8 +114,8 @@ def test_copy_from(device):
 def test_reduce(device, name, dtype, given_dtype):
     op = unigpu.reduction(name, dtype)
 
-    def check(data):
-        shape = data.draw(shapes())
+    def check(data, most):
+        shape = data.draw(shapes(most))
         folded = [data.draw(st.booleans()) for _ in shape]
         axes = tuple(itertools.compress(range(len(shape)), folded))
         kept = tuple(extent for axis, extent in enumerate(shape) if axis not in axes)
@@ -111,16 +128,68 @@ def test_reduce(device, name, dtype, given_dtype):
     for_examples(device, 50, check)
 
 
-def test_scatter(device):
-    op = unigpu.reduction("sum", "i2")
+@pytest.mark.parametrize("given_dtype", ["u4", "u2"])
+def test_scan(device, given_dtype):
+    def check(data, most):
+        shape, inclusive = data.draw(shapes(most, 1)), data.draw(st.booleans())
+        axis = data.draw(st.integers(0, len(shape) - 1))
+        out = Operand(device, **data.draw(storage(shape, "u4")))
+        x = Operand(device, **data.draw(storage(shape, given_dtype, broadcast=True)))
+        op, scan = unigpu.reduction("sum", "u4"), lambda a: np.cumsum(a, 0, "u4")
+        if given_dtype == "u4":
+            x, op, scan = data.draw(st.sampled_from([x, out])), composed, compositions
+            make_maps(x)
+        op.scan(x.array.broadcast_to(shape), axis, inclusive=inclusive, out=out.array)
+        wanted = scan(np.moveaxis(np.broadcast_to(x.host, shape), axis, 0))
+        if not inclusive:
+            wanted = np.roll(wanted, 1, 0)
+            wanted[0] = op.identity
+        out.host[...] = np.moveaxis(wanted, 0, axis)
+        out.check()
 
-    def check(data):
-        bins, count = data.draw(st.integers(1, 700)), data.draw(st.integers(0, 30_000))
+    for_examples(device, 40, check)
+
+
+@pytest.mark.parametrize(("given_dtype", "offset_dtype"), [("u4", "i8"), ("u2", "u2")])
+def test_reduce_segments(device, given_dtype, offset_dtype):
+    def check(data, most):
+        shape, count = data.draw(shapes(most, 1)), data.draw(st.sampled_from([1, 2, 5, 40, 200]))
+        count = min(count, 1 + 3 * MOST_ELEMENTS // math.prod(shape[1:]))
+        rng = np.random.default_rng(data.draw(st.integers(0, 99)))
+        offsets = np.sort(rng.integers(0, shape[0] + 1, count)).astype(offset_dtype)
+        x = Operand(device, **data.draw(storage(shape, given_dtype, broadcast=True)))
+        out = Operand(device, **data.draw(storage((count, *shape[1:]), "u4")))
+        op, fold = unigpu.reduction("sum", "u4"), lambda a: a.sum(0, "u4")
+        if given_dtype == "u4":
+            op, fold = composed, lambda a: compositions(a)[-1]
+            make_maps(x)
+        given = device.asarray(offsets[::-1])[::-1]
+        op.reduce_segments(x.array.broadcast_to(shape), given, out=out.array[1:])
+        values = np.broadcast_to(x.host, shape)
+        for i, (begin, end) in enumerate(itertools.pairwise(offsets), 1):
+            out.host[i] = fold(values[begin:end]) if begin < end else op.identity
+        out.check()
+
+    for_examples(device, 40, check)
+
+
+@pytest.mark.parametrize(("dtype", "deterministic"), [("i2", False), ("f4", True)])
+def test_scatter(device, dtype, deterministic):
+    op = unigpu.reduction("sum" if dtype == "i2" else "div", dtype)
+
+    def check(data, most):
+        row, bins = data.draw(shapes(70)), data.draw(st.sampled_from([1, 2, 37, 256, 700]))
+        count = data.draw(st.integers(0, min(most, 30_000) // math.prod(row)))
         index = np.random.default_rng(count).integers(-bins, bins, count)
-        left = Operand(device, **data.draw(storage((bins,), "i2")))
-        right = Operand(device, **data.draw(storage((count or 1,), "i2", broadcast=True)))
-        op.scatter(left.array, device.asarray(index)[::-1], right.array)
-        np.add.at(left.host, index[::-1], np.broadcast_to(right.host, count))
+        left = Operand(device, **data.draw(storage((bins, *row), dtype)))
+        right = Operand(device, **data.draw(storage((count or 1, *row), dtype, broadcast=True)))
+        if deterministic:  # Quotients of these stay in range, and their bits depend on the order.
+            right.host[...] = 1 + (right.host - 59.5) / 4000
+            right.array.copy_from(right.host)
+        given = device.asarray(index)[::-1]
+        op.scatter(left.array, given, right.array, deterministic=deterministic)
+        values = np.broadcast_to(right.host, (count, *row))
+        (np.divide if deterministic else np.add).at(left.host, index[::-1], values)
         left.check()
 
-    for_examples(device, 30, check)
+    for_examples(device, 25, check)

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import math
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from unigpu._algorithms.elementwise import Repeated, layout_of, prepare_tuned
-from unigpu._algorithms.launch_cache import LaunchCache
+from unigpu._algorithms.elementwise import layout_of, plan_update
 from unigpu._algorithms.layout import Axis, Layout, common_alignment
 from unigpu._algorithms.overlap import is_same_view, shares_bytes
+from unigpu._algorithms.plan import LaunchPlan, PlanCache
 from unigpu._operators.code import OperatorCode, instance
 from unigpu._operators.cpp_types import includes_for, is_number, stored_type
 from unigpu._runtime.arrays.array import Array
-from unigpu._runtime.native.core import PreparedLaunch, extents_overlap
+from unigpu._runtime.native.core import extents_overlap
 from unigpu._runtime.queue.stream import Stream
 
-_launches: LaunchCache[PreparedLaunch | Repeated] = LaunchCache()
+_plans = PlanCache()
 
 
 def _in_words(destination: Array, source: Array) -> tuple[Layout, int]:
@@ -40,7 +39,7 @@ def _in_words(destination: Array, source: Array) -> tuple[Layout, int]:
                 *(stride for axis in others for stride in axis[1:]),
             ]
         )
-        layout = replace(layout, axes=(Axis(run.extent // word, word, word), *others))
+        layout = layout._replace(axes=(Axis(run.extent // word, word, word), *others))
     return layout.merged("destination").with_source_axis_second(), word
 
 
@@ -58,24 +57,25 @@ def _check_conversion(to: np.dtype[Any], given: np.dtype[Any]) -> None:
 def _conversion(to: np.dtype[Any], given: np.dtype[Any]) -> OperatorCode:
     lines = [*includes_for(to, given), "#include <unigpu/reduction/conversion.h>"]
     name = instance("Conversion", stored_type(to), stored_type(given))
-    return OperatorCode(name, to, given, "".join(f"{line}\n" for line in lines))
+    return OperatorCode(name, to, given, "".join(f"{line}\n" for line in lines), reads_lhs=False)
 
 
-def _prepare(destination: Array, source: Array, stream: Stream) -> PreparedLaunch | Repeated:
+def _plan(destination: Array, source: Array, stream: Stream) -> LaunchPlan:
     if destination.dtype == source.dtype:
         layout, word = _in_words(destination, source)
         dtype = np.dtype(f"V{word}")
-        code = OperatorCode(instance("Copy", word), dtype, dtype)
+        code = OperatorCode(instance("Copy", word), dtype, dtype, reads_lhs=False)
     else:
         layout = layout_of(destination, source.strides)
         code = _conversion(destination.dtype, source.dtype)
-    return prepare_tuned(stream.device, code, layout, destination, source, exclusive=True)
+    return plan_update(stream.device, code, layout, destination, source, exclusive=True)
 
 
 def _copy_disjoint(destination: Array, source: Array, stream: Stream) -> None:
-    key = stream._context, destination._layout, source._layout
-    launch = _launches.get_or_make(key, lambda: _prepare(destination, source, stream))
-    launch(stream, destination, source)
+    plan = _plans.get_or_make(
+        lambda: _plan(destination, source, stream), stream._context, destination, source
+    )
+    plan.run(stream, destination, source)
 
 
 def snapshot_strides(array: Array) -> tuple[int, ...]:

@@ -3,12 +3,23 @@
 from __future__ import annotations
 
 from unigpu._algorithms.compiling import compile_kernels, update_type
+from unigpu._algorithms.elementwise import CACHE_LINE, unroll
 from unigpu._algorithms.layout import PACK_BYTES, lanes_in_pack
-from unigpu._algorithms.methods import tile_shape, unroll
+from unigpu._algorithms.plan import THREADS
 from unigpu._operators.code import OperatorCode, instance
 from unigpu._operators.definition import Definition
 from unigpu._operators.descriptor import RedOpDesc, Slot, slots
 from unigpu._runtime.device import Device
+
+_TILE_BYTES = 16384
+
+
+def _tile_shape(itemsize: int, lanes: int) -> tuple[int, int]:
+    """Width and height, or zeros if an element spans enough of a cache line to need no tile."""
+    if itemsize > CACHE_LINE // 2:
+        return 0, 0
+    power = min(_TILE_BYTES // itemsize, 8 * THREADS * lanes).bit_length() - 1
+    return 1 << (power + 1) // 2, 1 << power // 2
 
 
 def kernel_name(definition: Definition, slot: Slot) -> str:
@@ -18,7 +29,7 @@ def kernel_name(definition: Definition, slot: Slot) -> str:
     itemsize = max(code.lhs.itemsize, code.rhs.itemsize)
     lanes = lanes_in_pack(PACK_BYTES, code.lhs.itemsize, code.rhs.itemsize)
     if slot.family == "transpose":
-        return instance("transpose_kernel", update, *tile_shape(itemsize, lanes))
+        return instance("transpose_kernel", update, *_tile_shape(itemsize, lanes))
     return instance(f"{slot.family}_kernel", update, unroll(lanes * itemsize))
 
 

@@ -1,52 +1,59 @@
-"""Turns a layout into the launches of an element-wise update."""
+"""Plans an element-wise update: an apply, a fold or a copy."""
 
 from __future__ import annotations
 
-import itertools
 import math
 import struct
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import NamedTuple
 
+from unigpu._algorithms import boxes, loops
+from unigpu._algorithms.boxes import DESTINATION, SOURCE, Box, K, Wish, divisor
 from unigpu._algorithms.compiling import compile_kernels, update_type
 from unigpu._algorithms.layout import (
     DESTINATION_FIELD,
     SOURCE_FIELD,
     Axis,
     Layout,
-    element_alignment,
+    divide_up,
+    lanes_in_pack,
 )
-from unigpu._algorithms.methods import Operands, gpu_method, host_method
-from unigpu._operators.code import OperatorCode
+from unigpu._algorithms.plan import THREADS, Address, Launch, LaunchPlan, leading
+from unigpu._operators.code import OperatorCode, instance
 from unigpu._operators.descriptor import MAX_RANK
+from unigpu._runtime.arrays.array import Array
+from unigpu._runtime.code.kernel import Kernel
+from unigpu._runtime.device import Device
 
-if TYPE_CHECKING:
-    from unigpu._runtime.arrays.array import Array
-    from unigpu._runtime.code.kernel import Kernel
-    from unigpu._runtime.device import Device
-    from unigpu._runtime.native.core import PreparedLaunch
-    from unigpu._runtime.queue.stream import Stream
+CACHE_LINE = 128
+LAYOUT_ADDRESSES = [Address(0, DESTINATION_FIELD), Address(1, SOURCE_FIELD)]
 
 _WORD = struct.Struct("=q")
+# What follows the box in `UpdatePlan` of kernels/box_update.h.
+_UPDATE = struct.Struct("=2iiI2i16s")
+_LARGEST_IN_A_BOX = CACHE_LINE
+_MOST_PERIOD = 1024
 
 
-@dataclass(frozen=True)
-class Repeated:
-    """A launch that is made once for each place along the axes that its kernel cannot take."""
+class _Job(NamedTuple):
+    device: Device
+    code: OperatorCode
+    layout: Layout
+    addresses: tuple[int, int]
+    """The first elements', of which only the alignment matters."""
+    update: str
+    """The `Update` of kernels/update.h."""
+    lanes: int
+    """The most that `Update` can have. It takes fewer if it is not exclusive."""
+    fetches: bool
 
-    launch: PreparedLaunch
-    outer: tuple[Axis, ...]
+    @property
+    def itemsize(self) -> int:
+        return max(self.code.lhs.itemsize, self.code.rhs.itemsize)
 
-    def __call__(self, stream: Stream | None, destination: Array, source: Array) -> None:
-        for place in itertools.product(*(range(axis.extent) for axis in self.outer)):
-            steps = list(zip(place, self.outer, strict=True))
-            self.launch(
-                stream,
-                destination._view(
-                    (), (), sum(i * a.destination for i, a in steps), destination.dtype
-                ),
-                source._view((), (), sum(i * a.source for i, a in steps), source.dtype),
-            )
+    def compile(self, header: str, template: str, *arguments: object) -> Kernel:
+        name = instance(template, self.update, *arguments)
+        return compile_kernels(self.device, header, self.code.source, (name,))[0]
 
 
 def layout_of(destination: Array, source_strides: tuple[int, ...]) -> Layout:
@@ -59,48 +66,104 @@ def split(layout: Layout, rank: int = MAX_RANK) -> tuple[Layout, tuple[Axis, ...
     axes = layout.axes
     if rank == 1:
         axes = tuple(sorted(axes, key=lambda axis: -axis.extent))
-    return replace(layout, axes=axes[:rank]), axes[rank:]
+    return layout._replace(axes=axes[:rank]), axes[rank:]
 
 
-def launch_count(outer: tuple[Axis, ...]) -> int:
-    return math.prod(axis.extent for axis in outer)
+def unroll(bytes_per_item: int) -> int:
+    """How many items a thread needs in flight to keep the memory busy."""
+    return 1 if bytes_per_item > 16 else 2 if bytes_per_item == 16 else 4
 
 
-def clamp_blocks(device: Device, blocks: int, threads: int) -> int:
-    """Kernels loop by grid stride, so a smaller grid is always right."""
-    limits = device.properties
-    return max(1, min(blocks, limits.max_grid[0], limits.max_threads_per_axis // threads))
+def strided_launch(
+    kernel: Kernel, layout: Layout, data: bytes, blocks: int, threads: int, *, takes_run: bool
+) -> Launch:
+    """Of a kernel that has a descriptor's parameters, and so loops by grid stride."""
+    limits = kernel.device.properties
+    blocks = max(1, min(blocks, limits.max_grid[0], limits.max_threads_per_axis // threads))
+    if not takes_run:
+        return Launch(kernel, [layout.pack(), data], LAYOUT_ADDRESSES, blocks, threads)
+    (axis,) = layout.axes
+    numbers = layout.destination_offset, axis.destination, layout.source_offset, axis.source
+    words = [_WORD.pack(number) for number in (*numbers, axis.extent)]
+    return Launch(kernel, [*words, data], [Address(0, 0), Address(1, 0, 2)], blocks, threads)
 
 
-def prepare(
-    kernel: Kernel,
-    layout: Layout,
-    outer: tuple[Axis, ...],
-    data: bytes,
-    *,
-    blocks: int,
-    threads: int,
-    takes_run: bool,
-) -> PreparedLaunch | Repeated:
-    """The result is called with a stream, the destination and the source."""
-    if takes_run:
-        (axis,) = layout.axes
-        numbers = (
-            layout.destination_offset,
-            axis.destination,
-            layout.source_offset,
-            axis.source,
-            axis.extent,
-        )
-        values, pointers = [_WORD.pack(number) for number in numbers], [(0, 0), (2, 0)]
+def _run(job: _Job) -> Launch:
+    (axis,), size = job.layout.axes, job.code.lhs.itemsize
+    lanes = job.lanes if axis.destination == size else 1
+    depth = unroll(lanes * job.itemsize)
+    # As kernels/rows.h counts them. A wrong count would only cost time.
+    items = axis.extent // lanes + axis.extent % lanes
+    if lanes > 1 and job.addresses[DESTINATION] % CACHE_LINE:
+        items += CACHE_LINE // size
+    kernel = job.compile("elementwise.h", "run_kernel", lanes > 1, depth)
+    blocks = divide_up(items, THREADS * depth)
+    return strided_launch(kernel, job.layout, job.code.data, blocks, THREADS, takes_run=True)
+
+
+def _in_loops(job: _Job) -> Launch:
+    layout, size, device = job.layout, job.itemsize, job.device
+    sides = [axis.extent for axis in layout.axes[:2]]
+    if layout.family == "transpose" and size <= CACHE_LINE // 2 and min(sides) >= 8:
+        side = 128 if size <= 4 else 64 if size <= 32 else 32
+        kernel = job.compile("loop_update.h", "host_tiles_kernel", side, side)
     else:
-        values, pointers = [layout.pack()], [(0, DESTINATION_FIELD), (0, SOURCE_FIELD)]
-    grid = (clamp_blocks(kernel.device, blocks, threads), 1, 1)
-    launch = kernel._prepare([*values, data], pointers, grid, (threads, 1, 1))
-    return Repeated(launch, outer) if outer else launch
+        kernel = job.compile("loop_update.h", "loop_update_kernel")
+    count = loops.workers(device, layout.size * size) if loops.is_host(device) else layout.size
+    return strided_launch(kernel, layout, job.code.data, *loops.grid(device, count), takes_run=False)
 
 
-def prepare_tuned(
+class _Shape:
+    """A box, and the table of partners that kernels/box_update.h describes."""
+
+    def __init__(self, job: _Job, volume: int) -> None:
+        sizes, lanes = (job.code.lhs.itemsize, job.code.rhs.itemsize), job.lanes
+        self.box = box = Box(job.layout, sizes, job.addresses)
+        order = box.order(DESTINATION)
+        read = [axis for axis in box.order(SOURCE) if box.strides[SOURCE][axis]]
+        box.grow(volume, Wish(order, K.get("weight", 2)), Wish(read))
+        image = box.lay_out(DESTINATION, lanes=lanes, most_inner=_MOST_PERIOD, is_held=job.fetches)
+        box.lay_out(SOURCE, spread=(order[0], lanes) if lanes > 1 else None)
+
+        # The partners repeat along the run's last axis, and its padding does after `lanes` steps.
+        last = image.run[-1] if image.run else 0
+        steps = lanes if image.inner == 1 else 1
+        steps *= divide_up(min(K.get("period", 64), box.sides[last] * image.inner), image.inner * steps)
+        period = image.inner * steps
+        pitch = steps * box.pitches[SOURCE][last] + steps // lanes * box.spreads[last]
+        entries = period if lanes == 1 else divide_up(period, lanes) * (2 * lanes + 2)
+        self.partners = box.reserve(2 * entries), *divisor(period), pitch, entries
+
+
+def _in_boxes(job: _Job) -> Launch:
+    device = job.device
+    kernel = job.compile("box_update.h", "update_kernel", job.lanes)
+    held = job.code.rhs.itemsize + job.code.lhs.itemsize * job.fetches
+    volume = int(boxes.usual_shared_bytes(device) * K.get("fill", 1)) // held
+    shape = boxes.fitted(device, volume, lambda volume: _Shape(job, volume))
+    box, counts = shape.box, shape.box.counts()
+    count = math.prod(counts)
+    # Neighbours share cache lines, so they are best done at the same time, by different blocks.
+    each = boxes.boxes_per_block(device, count, K.get("each", 1))
+    packed, listed = box.pack(_walk(box, counts), device)
+    packed += _UPDATE.pack(each, *shape.partners, listed(box.images[DESTINATION].run))
+    parameters, blocks = [packed, job.code.data], divide_up(count, each)
+    return Launch(kernel, parameters, leading(0, 1), blocks, K.get("threads", THREADS), box.shared_bytes)
+
+
+def _walk(box: Box, counts: Sequence[int]) -> list[int]:
+    """Boxes that share cache lines follow each other closely: first along the axis where the
+    destination's runs end, then along that where the source's do."""
+    order = box.order(DESTINATION)
+    ends = [next((a for a in box.order(k) if counts[a] > 1), 0) for k in (DESTINATION, SOURCE)]
+    if K.get("walk", 0) == 1:
+        ends.sort(key=counts.__getitem__)
+    if K.get("walk", 0) == 2:
+        ends = []
+    return list(dict.fromkeys([*ends, *order]))
+
+
+def plan_update(
     device: Device,
     code: OperatorCode,
     whole: Layout,
@@ -108,36 +171,20 @@ def prepare_tuned(
     source: Array,
     *,
     exclusive: bool,
-) -> PreparedLaunch | Repeated:
+) -> LaunchPlan:
     """Compiles the one kernel that suits the layout, unless that was done before."""
-    first_destination = destination.ptr + whole.destination_offset
-    first_source = source.ptr + whole.source_offset
-    alignment = element_alignment(
-        (code.lhs.itemsize, [first_destination, *(axis.destination for axis in whole.axes)]),
-        (code.rhs.itemsize, [first_source, *(axis.source for axis in whole.axes)]),
-    )
+    sizes = code.lhs.itemsize, code.rhs.itemsize
+    first = whole.first_addresses(destination, source)
+    alignment = whole.alignment(first, sizes)
     layout, outer = split(whole)
-    operands = Operands(
-        update_type(
-            code, exclusive=exclusive, on_device=destination._is_on_device, alignment=alignment
-        ),
-        exclusive,
-        code.lhs.itemsize,
-        code.rhs.itemsize,
-        alignment,
-        # The method must suit every one of repeated launches.
-        math.gcd(first_destination, *(axis.destination for axis in outer)),
-        math.gcd(first_source, *(axis.source for axis in outer)),
-    )
-    choose = host_method if device.supports("host_loops") else gpu_method
-    method = choose(layout, operands)
-    (kernel,) = compile_kernels(device, method.header, code.source, (method.kernel,))
-    return prepare(
-        kernel,
-        layout,
-        outer,
-        code.data,
-        blocks=method.blocks,
-        threads=method.threads,
-        takes_run=method.takes_run,
-    )
+    # The method must suit every one of repeated launches.
+    addresses = Layout(outer).aligned_like(first) if outer else first
+    on_device = destination._is_on_device
+    update = update_type(code, exclusive=exclusive, on_device=on_device, alignment=alignment)
+    lanes, fetches = lanes_in_pack(alignment, *sizes), exclusive and code.reads_lhs
+    job = _Job(device, code, layout, addresses, update, lanes, fetches)
+    if loops.is_host(device) or job.itemsize > _LARGEST_IN_A_BOX:
+        method = _in_loops
+    else:
+        method = _run if len(layout.axes) == 1 else _in_boxes
+    return LaunchPlan([method(job)], outer=outer)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from unigpu._operators.descriptor import LAYOUT_STRUCT, LAYOUT_VERSION, MAX_RANK, Family
+from unigpu._runtime.arrays.array import Array
 
 PACK_BYTES = 16
 
@@ -21,8 +21,7 @@ class Axis(NamedTuple):
     source: int
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """Strides and offsets count bytes. The offsets are from each array's `ptr`."""
 
     axes: tuple[Axis, ...]
@@ -34,8 +33,8 @@ class Layout:
         return cls(tuple(map(Axis, shape, destination, source)))
 
     @property
-    def count(self) -> int:
-        return math.prod(axis.extent for axis in self.axes)
+    def size(self) -> int:
+        return math.prod([axis.extent for axis in self.axes])
 
     @property
     def family(self) -> Family:
@@ -55,18 +54,37 @@ class Layout:
 
     def merged(self, leader: Literal["destination", "source"]) -> Layout:
         """At least one axis, ordered by the leader's strides, with broadcast ones last."""
-        layout = replace(self, axes=tuple(axis for axis in self.axes if axis.extent != 1))
-        for index, axis in enumerate(layout.axes):
-            if getattr(axis, leader) < 0:
-                layout = layout.flipped(index)
-        axes: list[Axis] = []
-        for axis in sorted(layout.axes, key=lambda axis: getattr(axis, leader) or math.inf):
-            last = axes[-1] if axes else None
-            if last and axis[1:] == (last.extent * last.destination, last.extent * last.source):
-                axes[-1] = last._replace(extent=last.extent * axis.extent)
-            else:
+        axes, to, start = [], self.destination_offset, self.source_offset
+        field = 1 if leader == "destination" else 2
+        for axis in self.axes:
+            extent, destination, source = axis
+            if extent != 1 and axis[field] < 0:
+                to, start = to + (extent - 1) * destination, start + (extent - 1) * source
+                axes.append(Axis(extent, -destination, -source))
+            elif extent != 1:
                 axes.append(axis)
-        return replace(layout, axes=tuple(axes) or (Axis(1, 0, 0),))
+        axes.sort(key=lambda axis: axis[field] or math.inf)
+        merged = axes[:1] or [Axis(1, 0, 0)]
+        for axis in axes[1:]:
+            extent, destination, source = merged[-1]
+            if axis.destination == extent * destination and axis.source == extent * source:
+                merged[-1] = Axis(extent * axis.extent, destination, source)
+            else:
+                merged.append(axis)
+        return Layout(tuple(merged), to, start)
+
+    def first_addresses(self, destination: Array, source: Array) -> tuple[int, int]:
+        return destination.ptr + self.destination_offset, source.ptr + self.source_offset
+
+    def aligned_like(self, first: tuple[int, int]) -> tuple[int, int]:
+        """For each operand, a number that is only as aligned as all of its elements are."""
+        _, destination, source = zip(*self.axes, strict=True)
+        return math.gcd(first[0], *destination), math.gcd(first[1], *source)
+
+    def alignment(self, first: tuple[int, int], itemsizes: tuple[int, int]) -> int:
+        """The kernels' `Alignment`."""
+        destination, source = self.aligned_like(first)
+        return element_alignment((itemsizes[0], [destination]), (itemsizes[1], [source]))
 
     def with_source_axis_second(self) -> Layout:
         """Moves the source's fastest axis to place 1, if that is faster than axis 0."""
@@ -76,7 +94,7 @@ class Layout:
             return self
         fastest = min(faster, key=lambda axis: abs(axis.source))
         others.remove(fastest)
-        layout = replace(self, axes=(first, fastest, *others))
+        layout = self._replace(axes=(first, fastest, *others))
         return layout.flipped(1) if fastest.source < 0 else layout
 
     def pack(self) -> bytes:
@@ -88,7 +106,7 @@ class Layout:
             len(self.axes),
             self.destination_offset,
             self.source_offset,
-            self.count,
+            self.size,
             *(value for column in columns for value in column),
         )
 

@@ -1,4 +1,4 @@
-"""The checks that apply, fold, scatter and reduce make of their arrays."""
+"""The checks that an operator's methods make of their arguments."""
 
 from __future__ import annotations
 
@@ -61,6 +61,23 @@ def source_operand(obj: object, dtype: DType, stream: Stream, what: str) -> Arra
     array = other_operand(obj, stream, what)
     require_dtype(array.dtype, dtype, what)
     return array
+
+
+def integers_operand(obj: object, stream: Stream, what: str) -> Array:
+    """Indices or offsets."""
+    array = other_operand(obj, stream, what)
+    if array.dtype.kind not in "iu" or not array.dtype.isnative:
+        raise TypeError(
+            f"{what} has dtype {array.dtype}; it must hold integers, in the machine's byte order"
+        )
+    if array.ndim != 1:
+        raise ValueError(f"{what} has shape {array.shape}; it must have one dimension")
+    return array
+
+
+def require_flag(value: object, name: str) -> None:
+    if value not in (True, False):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
 
 
 def require_dtype(found: DType, wanted: DType, what: str) -> None:

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from unigpu._algorithms import elementwise, operands
 from unigpu._algorithms.copying import snapshot, snapshot_strides
-from unigpu._algorithms.launch_cache import LaunchCache
 from unigpu._algorithms.layout import Layout, divide_up
-from unigpu._algorithms.methods import THREADS
 from unigpu._algorithms.overlap import is_same_view, overlaps_itself, shares_bytes
+from unigpu._algorithms.plan import THREADS, LaunchPlan, PlanCache
 from unigpu._operators.code import OperatorCode
 from unigpu._operators.descriptor import MAX_RANK, Family
 from unigpu._runtime.arrays.array import Array
 from unigpu._runtime.code.kernel import Kernel
 from unigpu._runtime.device import Device
 from unigpu._runtime.interop.locating import Locate
-from unigpu._runtime.native.core import extents_overlap
 from unigpu._runtime.queue.stream import Stream
-
-Launch = Callable[[Stream | None, Array, Array], None]
 
 _ELEMENTS_PER_THREAD = 8  # for a registered kernel, of whose needs nothing is known
 
@@ -42,7 +38,7 @@ class Updater:
         self._left, self._right = (f"{label}: {role}" for role in roles)
         self._code = code
         self._registered: dict[Device, dict[tuple[Family, bool], Kernel]] = {}
-        self._launches: LaunchCache[Launch] = LaunchCache()
+        self._plans = PlanCache()
 
     def is_registered(self, device: Device) -> bool:
         return device in self._registered
@@ -50,20 +46,15 @@ class Updater:
     def register(self, device: Device, kernels: dict[tuple[Family, bool], Kernel]) -> None:
         """`kernels` are by family and exclusiveness."""
         self._registered[device] = kernels
-        # A new table, so that a launch that another thread is preparing now lands in the old one.
-        self._launches = LaunchCache()
+        # A new table, so that a plan that another thread is making now lands in the old one.
+        self._plans = PlanCache()
 
     def run(self, lhs: Any, rhs: Any, exclusive: bool, stream: Stream | None) -> None:
-        # Arrays that are laid out like an earlier pair have passed all checks but this one.
-        try:
-            launch = self._launches[lhs._layout, rhs._layout, exclusive]
-            apart = not extents_overlap(lhs, rhs)
-        except (AttributeError, KeyError, TypeError):
-            apart = False
-        if apart:
-            launch(stream, lhs, rhs)
-        else:
+        plan = self._plans.find(exclusive, lhs, rhs)
+        if plan is None:
             self._run_checked(lhs, rhs, exclusive, stream)
+        else:
+            plan.run(stream, lhs, rhs)
 
     def plan(self, lhs: object, rhs: object, exclusive: bool) -> Plan:
         destination, _, source, stream = self._check(lhs, rhs, exclusive, None)
@@ -74,14 +65,13 @@ class Updater:
         layout = elementwise.layout_of(destination, strides)
         family, kernel = self._choose(stream.device, layout, exclusive)
         _, outer = elementwise.split(layout, 1 if kernel and family == "basic" else MAX_RANK)
-        return Plan(family, copies + elementwise.launch_count(outer))
+        return Plan(family, copies + math.prod(axis.extent for axis in outer))
 
     def _check(
         self, lhs: object, rhs: object, exclusive: bool, stream: Stream | None
     ) -> tuple[Array, Array, Array, Stream]:
         """The destination, the source as given and as broadcast, and the stream."""
-        if exclusive not in (True, False):
-            raise TypeError(f"exclusive must be True or False, not {exclusive!r}")
+        operands.require_flag(exclusive, "exclusive")
         destination, stream = operands.first_operand(lhs, stream, self._locate, self._left, rhs)
         operands.require_dtype(destination.dtype, self._code.lhs, self._left)
         operands.require_writable(destination, self._left, exclusive=exclusive)
@@ -98,17 +88,16 @@ class Updater:
     def _run_checked(
         self, lhs: object, rhs: object, exclusive: bool, stream: Stream | None
     ) -> None:
-        launches = self._launches
+        plans = self._plans
         destination, given, source, stream = self._check(lhs, rhs, exclusive, stream)
         if destination.size == 0:
             return
         if self._must_copy(destination, source):
             given = source = snapshot(source, stream)
-        launch = launches.get_or_make(
-            (destination._layout, given._layout, exclusive),
-            lambda: self._prepare(destination, source, exclusive),
+        plan = plans.get_or_make(
+            lambda: self._plan(destination, source, exclusive), exclusive, destination, given
         )
-        launch(stream, destination, source)
+        plan.run(stream, destination, source)
         operands.finish(stream, lhs, rhs)
 
     def _choose(
@@ -121,21 +110,17 @@ class Updater:
         family = layout.family if (layout.family, exclusive) in kernels else "basic"
         return family, kernels[family, exclusive]
 
-    def _prepare(self, destination: Array, source: Array, exclusive: bool) -> Launch:
+    def _plan(self, destination: Array, source: Array, exclusive: bool) -> LaunchPlan:
         device, layout = destination.device, elementwise.layout_of(destination, source.strides)
         family, kernel = self._choose(device, layout, exclusive)
         if kernel is None:
-            return elementwise.prepare_tuned(
+            return elementwise.plan_update(
                 device, self._code, layout, destination, source, exclusive=exclusive
             )
         layout, outer = elementwise.split(layout, 1 if family == "basic" else MAX_RANK)
         threads = min(THREADS, kernel._max_threads_per_block)
-        return elementwise.prepare(
-            kernel,
-            layout,
-            outer,
-            self._code.data,
-            blocks=divide_up(layout.count, threads * _ELEMENTS_PER_THREAD),
-            threads=threads,
-            takes_run=family == "basic",
+        blocks = divide_up(layout.size, threads * _ELEMENTS_PER_THREAD)
+        launch = elementwise.strided_launch(
+            kernel, layout, self._code.data, blocks, threads, takes_run=family == "basic"
         )
+        return LaunchPlan([launch], outer=outer)

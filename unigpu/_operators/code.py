@@ -22,6 +22,8 @@ class OperatorCode:
     data: bytes = NO_DATA
     native: bool = False
     """Whether contended atomic updates are cheap, because none has to be tried again."""
+    reads_lhs: bool = True
+    """As `kReadsLhs` of the C++ type."""
 
     def with_identity(self, identity: bytes) -> OperatorCode:
         """This fold with the `identity()` that reduce and scatter start from."""

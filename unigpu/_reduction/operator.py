@@ -13,7 +13,8 @@ from numpy.typing import DTypeLike
 
 from unigpu._algorithms.compiling import kernel_headers
 from unigpu._algorithms.descriptor_kernels import build_descriptor
-from unigpu._algorithms.reduce import Reducer
+from unigpu._algorithms.reduce import Reducer, axis_key
+from unigpu._algorithms.scan import Scanner, SegmentReducer
 from unigpu._algorithms.scatter import Scatterer
 from unigpu._algorithms.updater import Plan, Updater
 from unigpu._operators.builtin import define_built_in
@@ -33,8 +34,9 @@ _built_in: dict[tuple[str, DType, DType], ReductionOp] = {}
 class ReductionOp:
     """An operator that updates a value of dtype `lhs` from one of dtype `rhs`.
 
-    `apply` and `fold` are C++ statements over `lhs`, `rhs` and `data`; `fold` must be associative
-    and commutative. Each kernel is compiled on first use, so that is when `CompileError` comes.
+    `apply` and `fold` are C++ statements over `lhs`, `rhs` and `data`; `fold` must be associative,
+    and commutative too except in `scan` and `reduce_segments`. Each kernel is compiled on first
+    use, so that is when `CompileError` comes.
 
     The methods queue their work and return, unless they were given a NumPy array. Queued work keeps
     its arrays alive. A wrong dtype is a `TypeError` and a wrong shape a `ValueError`.
@@ -74,6 +76,8 @@ class ReductionOp:
         self._apply = Updater(f"{definition.name}.apply", ("lhs", "rhs"), definition.apply, locate)
         self._fold = Updater(f"{definition.name}.fold", ("rhs1", "rhs2"), definition.fold, locate)
         self._reducer = Reducer(definition, locate)
+        self._scanner = Scanner(definition, locate)
+        self._segment_reducer = SegmentReducer(definition, locate)
         self._scatterer = Scatterer(definition, locate)
         self._id = next(_ids)
         _by_id[self._id] = self
@@ -114,13 +118,19 @@ class ReductionOp:
         self._fold.run(rhs1, rhs2, exclusive, stream)
 
     def scatter(
-        self, lhs: object, index: object, rhs: object, *, stream: Stream | None = None
+        self,
+        lhs: object,
+        index: object,
+        rhs: object,
+        *,
+        deterministic: bool = False,
+        stream: Stream | None = None,
     ) -> None:
-        """Atomically applies each `rhs[i]` to `lhs[index[i]]`.
+        """Applies each `rhs[i]` to `lhs[index[i]]`: atomically, or if `deterministic`, in order.
 
         An index out of range writes nothing, and the next wait on the stream raises `IndexError`.
         """
-        self._scatterer.run(lhs, index, rhs, stream)
+        self._scatterer.run(lhs, index, rhs, deterministic, stream)
 
     def reduce(
         self,
@@ -131,7 +141,31 @@ class ReductionOp:
         stream: Stream | None = None,
     ) -> Array:
         """Folds `x` along `axis`, or along all axes, into a new array or into `out`."""
-        return self._reducer.run(x, axis, out, stream)
+        return self._reducer.run(axis_key(axis), out, stream, x)
+
+    def scan(
+        self,
+        x: object,
+        axis: int = 0,
+        *,
+        inclusive: bool = True,
+        out: object = None,
+        stream: Stream | None = None,
+    ) -> Array:
+        """The running folds of `x` along `axis`, in a new array or in `out`, which may be `x`.
+
+        Unless `inclusive`, each leaves out its own element, and the first is the identity.
+        """
+        return self._scanner.run((axis, inclusive, type(axis)), out, stream, x)
+
+    def reduce_segments(
+        self, x: object, offsets: object, *, out: object = None, stream: Stream | None = None
+    ) -> Array:
+        """Folds each `x[offsets[i]:offsets[i + 1]]` along axis 0, into a new array or into `out`.
+
+        If offsets decrease or leave `x`, the next wait on the stream raises `IndexError`.
+        """
+        return self._segment_reducer.run(None, out, stream, x, offsets)
 
     def plan(self, lhs: object, rhs: object, *, exclusive: bool = True) -> Plan:
         """The `family` and the number of `launches` that `apply` would use. Compiles nothing."""

@@ -45,6 +45,16 @@ UNIGPU_DETAIL_INLINE W peek(W* word) {
   return atomic_load<Scope::device>(word);
 }
 
+// A write that is not torn, and that other blocks soon see.
+template <class W>
+UNIGPU_DETAIL_INLINE void poke(W* word, W value) {
+#ifdef UNIGPU_CUDA
+  *static_cast<volatile W*>(word) = value;
+#else
+  atomic_store<Scope::device>(word, value);
+#endif
+}
+
 // Bits are compared, never values, so that a NaN cannot loop for ever. An update that changes
 // nothing, as most do in a running maximum, costs one read.
 template <class W, class Change>

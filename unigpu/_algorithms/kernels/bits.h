@@ -13,6 +13,30 @@
 
 namespace unigpu::detail::reduction {
 
+#ifndef MINB
+#define MINB 4
+#endif
+#ifndef RBITS
+#define RBITS 2
+#endif
+#ifndef CONG
+#define CONG 16
+#endif
+#ifndef UNR
+#define UNR 1
+#endif
+#ifndef PFSTEP
+#define PFSTEP 8
+#endif
+#ifndef TH
+#define TH 128
+#endif
+#ifndef LESS
+#define LESS 1
+#endif
+#ifndef NAP
+#define NAP 0
+#endif
 constexpr int kPackBytes = 16;  // the widest access of one GPU thread
 
 // AMD's compiler waits for loads wherever a branch that was not taken might have begun one. So that
@@ -22,6 +46,12 @@ constexpr bool kLoadsNeedStraightPath = true;
 #else
 constexpr bool kLoadsNeedStraightPath = false;
 #endif
+
+// A number as a type, for a lambda that needs it at compile time.
+template <int N>
+struct Count {
+  static constexpr int value = N;
+};
 
 template <class A, class B>
 constexpr bool kSame = is_one_of<A, B>::value;
@@ -82,8 +112,8 @@ struct InFlight {
   T packs[Count];
 };
 
-// AMD's compiler must be told that an address is not in shared memory. Otherwise it uses flat
-// instructions, which can be waited for only all at once.
+// A compiler must be told that an address is not in shared memory. Otherwise it uses slower
+// instructions, which on AMD can be waited for only all at once.
 template <class T = char>
 UNIGPU_DETAIL_INLINE T* global_pointer(uint64_t address) {
 #ifdef UNIGPU_HIP
@@ -98,6 +128,9 @@ UNIGPU_DETAIL_INLINE char* global_pointer(const char* address) {
 #ifdef UNIGPU_HIP
   return global_pointer(reinterpret_cast<uint64_t>(address));
 #else
+#ifdef UNIGPU_CUDA
+  __builtin_assume(__isGlobal(address));  // With __cvta_global_to_generic, NVRTC 13.0 can hang.
+#endif
   return const_cast<char*>(address);
 #endif
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <unigpu/reduction/elementwise.h>
+#include <unigpu/reduction/tiles.h>
 
 namespace unigpu::detail::reduction {
 

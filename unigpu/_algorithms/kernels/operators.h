@@ -117,6 +117,21 @@ struct BuiltIn : Operator<L, R> {
   }
 };
 
+// A fold in an order that is left open, so that it does not matter which NaN comes out.
+template <class Fold>
+UNIGPU_DETAIL_INLINE void accumulate(typename Fold::Lhs& total, const typename Fold::Lhs& value,
+                                     const typename Fold::Data& data) {
+#if defined(UNIGPU_CUDA) && __CUDA_ARCH__ >= 800
+  if constexpr (kSame<typename Fold::Lhs, float> && Fold::kKind >= Kind::kMin) {
+    if constexpr (Fold::kKind == Kind::kMin) asm("min.NaN.f32 %0, %0, %1;" : "+f"(total) : "f"(value));
+    if constexpr (Fold::kKind == Kind::kMax) asm("max.NaN.f32 %0, %0, %1;" : "+f"(total) : "f"(value));
+    if constexpr (Fold::kKind == Kind::kFmin) total = fminf(total, value);
+    if constexpr (Fold::kKind == Kind::kFmax) total = fmaxf(total, value);
+  } else
+#endif
+    Fold::apply(total, value, data);
+}
+
 template <int Size>
 struct Copy : Operator<Bits<Size, Size>, Bits<Size, Size>> {
   static constexpr bool kReadsLhs = false;

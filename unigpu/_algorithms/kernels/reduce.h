@@ -1,212 +1,192 @@
 // Folding along axes. The order is fixed by the plan alone, so every run gives the same bits.
+//
+// Lines run along one of the folded axes, and each item keeps a total in shared memory. At the end
+// of a group, those that belong to one result are joined.
 #pragma once
 
-#include <unigpu/reduction/operators.h>
-#include <unigpu/reduction_layout.h>
+#include <unigpu/reduction/lines.h>
+#include <unigpu/reduction/loops.h>
 
 namespace unigpu::detail::reduction {
 
-// `kept` maps each result to its place in the output and to its first value in the input; of
-// `folded`, only the count, the shape and the source strides are used. The folded axes are cut into
-// `splits` stretches. With more than one, each writes a partial result for a second pass.
+// The destination has no image. Its pitches number the totals instead: first by the kept axes, then
+// by the folded ones, and last by the level. With several splits, each writes partial results.
 struct ReducePlan {
-  ReductionLayout kept, folded;
-  int64_t splits, steps, steps_per_split, split_stride;
-  int64_t segments_per_row;
-  uint32_t packs_per_segment;
-  uint32_t width, depth;  // a block's threads across the results and along the folded axes
-  uint32_t depth_is_fastest;
+  LinePlan lines;
+  int64_t split_stride;
+  int results;
+  // Where a box has many results and all of their values, a thread takes `kComb` of them at once,
+  // which lie `teeth` apart along the axis `combed`. `kept_axes` then counts such combs.
+  int combs, combed, teeth;
+  int lines_per_result, unused;
+  AxisList kept_axes, other_axes;
 };
 
-// Which adjacent elements a thread loads at once.
-enum class Grouping {
-  kResults,  // of neighbouring results; the plan's kept axis 0 counts packs
-  kSteps,    // of one result; the plan's folded axis 0 counts packs
-  kRagged,   // of one result; folded axis 0 is a row of at least a pack, which counts elements and
-             // starts anywhere, and a step is a segment of a row
-};
-
-template <bool Flat>
-UNIGPU_DETAIL_INLINE int64_t offset_of(const ReductionLayout& axes, const int64_t* strides,
-                                       int64_t index, int axis = 0) {
-  if constexpr (Flat) return index * strides[0];
-  int64_t offset = 0;
-#pragma unroll 1
-  for (; axis + 1 < int(axes.rank); ++axis) {
-    offset += split_off(index, axes.shape[axis]) * strides[axis];
-  }
-  return offset + index * strides[axis];
-}
-
-// `Fold` is an operator with `identity()`, whose type also holds the partial results.
-template <class Fold, class Output, int Alignment>
-UNIGPU_DETAIL_INLINE void write_result(const ReducePlan& plan, int64_t offset, int64_t split,
-                                       const typename Fold::Lhs& value) {
-  char* const address = global_pointer(plan.kept.destination) + offset;
-  if (plan.splits > 1) {
-    store<Alignment>(address + split * plan.split_stride, value);
-  } else {
-    store<Alignment>(address, convert<Output>(value));
-  }
-}
-
-template <class Fold, class Input, int Alignment, int Lanes, Grouping G, bool Flat, int Loads>
-struct Totals {
+template <class Fold, class Input, class Output, int Alignment>
+UNIGPU_DETAIL_INLINE void fold_combs(const ReducePlan& plan, const Corner& corner, int start,
+                                     const typename Fold::Data& data) {
   using Value = typename Fold::Lhs;
-  using Data = typename Fold::Data;
-  using Loaded = Stored<Input, Lanes, Alignment>;
-  static constexpr int kCount = G == Grouping::kResults ? Lanes : 1;
-
-  Value values[kCount];
-
-  UNIGPU_DETAIL_INLINE void clear() {
+  constexpr int kComb = sizeof(Value) > 16 ? 1 : 8;
+  const BoxPlan& box = plan.lines.box;
+  const BoxAxis &along = box.axes[plan.lines.axis], &combed = box.axes[plan.combed];
+  const int steps = along.side.value, pitch = along.pitches[kSource];
+  const int tooth = plan.teeth * combed.pitches[kSource], tooth_cut = plan.teeth * combed.cut;
+  const int64_t stride = plan.teeth * combed.strides[kDestination];
+#pragma unroll 1
+  for (int comb = threadIdx.x; comb < plan.combs; comb += blockDim.x) {
+    const Spot spot = locate<kDestination>(box, plan.kept_axes, comb);
+    bool exists[kComb];
+    Value totals[kComb];
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = Fold::identity();
-  }
-
-  UNIGPU_DETAIL_INLINE void add(const Totals& other, const Data& data) {
+    for (int i = 0; i < kComb; ++i) {
+      exists[i] = corner.has(spot.coordinates + i * tooth_cut);
+      totals[i] = Fold::identity();
+    }
+#pragma unroll 1
+    for (int line = 0; line < plan.lines_per_result; ++line) {
+      int place = start + spot.places[kSource];
+      place += locate<kSource>(box, plan.other_axes, line).places[kSource];
+#pragma unroll 1
+      for (int step = 0; step < steps; ++step, place += pitch) {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) Fold::apply(values[i], other.values[i], data);
-  }
-
-  UNIGPU_DETAIL_INLINE void add(const Loaded& loaded, const Data& data) {
-    const auto pack = unpack<Input, Lanes>(loaded);
-    Totals part;
-#pragma unroll
-    for (int i = 0; i < Lanes; ++i) {
-      if (i < kCount) {
-        part.values[i % kCount] = convert<Value>(pack.lanes[i]);
-      } else {
-        Fold::apply(part.values[0], convert<Value>(pack.lanes[i]), data);
+        for (int i = 0; i < kComb; ++i) {
+          if (!exists[i]) continue;
+          const Input value = load<Input, Alignment>(in_shared(place + i * tooth));
+          accumulate<Fold>(totals[i], convert<Value>(value), data);
+        }
       }
     }
-    add(part, data);
-  }
-
-  // Folds in one thread's share of one split, for `Results` results with the given first values.
-  template <int Results>
-  static UNIGPU_DETAIL_INLINE void gather(Totals (&totals)[Results], const char* (&rows)[Results],
-                                          const ReducePlan& plan, int64_t split, int level,
-                                          const Data& data) {
-    const ReductionLayout& axes = plan.folded;
-    const int64_t begin = split * plan.steps_per_split;
-    const int64_t end = smaller(plan.steps, begin + plan.steps_per_split);
-    if constexpr (G != Grouping::kRagged) {
-      add_packs(totals, rows, begin + level, end, plan.depth, data,
-                [&](int64_t step) { return offset_of<Flat>(axes, axes.source_strides, step); });
-    } else {
-      static_assert(Results == 1);
-#pragma unroll 1
-      for (int64_t step = begin; step < end; ++step) {
-        int64_t row = Flat ? 0 : step;
-        const int64_t segment = Flat ? step : split_off(row, plan.segments_per_row);
-        const int64_t offset = Flat ? 0 : offset_of<false>(axes, axes.source_strides, row, 1);
-        add_segment(totals, rows[0] + offset, segment, plan, level, data);
-      }
+    char* out = global_pointer(corner.addresses[kDestination]) + spot.offset;
+#pragma unroll
+    for (int i = 0; i < kComb; ++i, out += stride) {
+      if (exists[i]) store<Alignment>(global_pointer(out), convert<Output>(totals[i]));
     }
   }
+}
 
-  // A row's first segment also takes the single elements before and after its aligned packs.
-  static UNIGPU_DETAIL_INLINE void add_segment(Totals (&totals)[1], const char* row,
-                                               int64_t segment, const ReducePlan& plan, int level,
-                                               const Data& data) {
-    const int64_t length = plan.folded.shape[0];
-    const int head = bytes_until(row, sizeof(Loaded)) / sizeof(Input);
-    const int64_t packs = uint64_t(length - head) / Lanes;
+// The fold of every `results`-th total.
+template <class Fold>
+UNIGPU_DETAIL_INLINE typename Fold::Lhs joined(const typename Fold::Lhs* totals, int result, int count,
+                                               int results, const typename Fold::Data& data) {
+  typename Fold::Lhs total = totals[result];
 #pragma unroll 1
-    for (int i = level; segment == 0 && i < int(length - packs * Lanes); i += plan.depth) {
-      const char* address = row + (i < head ? i : i + packs * Lanes) * sizeof(Input);
-      Fold::apply(totals[0].values[0], convert<Value>(load<Input, Alignment>(address)), data);
-    }
-    const char* aligned[] = {row + head * sizeof(Input)};
-    const int64_t begin = segment * plan.packs_per_segment;
-    add_packs(totals, aligned, begin + level, smaller(packs, begin + plan.packs_per_segment),
-              plan.depth, data, [](int64_t pack) { return pack * int64_t(sizeof(Loaded)); });
-  }
+  for (result += results; result < count; result += results) accumulate<Fold>(total, totals[result], data);
+  return total;
+}
 
-  template <int Results, class Offset>
-  static UNIGPU_DETAIL_INLINE void add_packs(Totals (&totals)[Results],
-                                             const char* (&rows)[Results], int64_t first,
-                                             int64_t end, int spacing, const Data& data,
-                                             Offset offset_of_step) {
+// Leaves at most `kFanIn` totals for each result, and returns how many are left in all.
+template <class Fold>
+UNIGPU_DETAIL_INLINE int thin_out(typename Fold::Lhs* totals, int count, int results,
+                                  const typename Fold::Data& data) {
+  constexpr int kFanIn = 8;
 #pragma unroll 1
-    for (; first < end; first += Loads * spacing) {
-      const int remaining = int(smaller<int64_t>(end - first, Loads * spacing));
-      InFlight<Loaded[Results], Loads> loaded UNIGPU_DETAIL_UNSET;
-#pragma unroll
-      for (int i = 0; i < Loads; ++i) {
-        if (i * spacing >= remaining) continue;
-        const int64_t offset = offset_of_step(first + i * spacing);
-#pragma unroll
-        for (int r = 0; r < Results; ++r) loaded.packs[i][r] = at<Loaded>(rows[r] + offset);
-      }
-#pragma unroll
-      for (int i = 0; i < Loads; ++i) {
-        if (i * spacing >= remaining) continue;
-#pragma unroll
-        for (int r = 0; r < Results; ++r) totals[r].add(loaded.packs[i][r], data);
-      }
-    }
-  }
-
-  // Leaves the fold of all levels in level 0. Threads of one result are `spacing` apart.
-  UNIGPU_DETAIL_INLINE void join_levels(Totals* slot, int spacing, int level, int depth,
-                                        const Data& data) {
+  while (count > kFanIn * results) {
+    const int left = (count - 1) / (kFanIn * results) * results + results;
 #pragma unroll 1
-    for (int live = depth; live > 1;) {
-      const int half = (live + 1) / 2;
-      if (level >= half && level < live) *slot = *this;
-      __syncthreads();
-      if (level + half < live) add(slot[half * spacing], data);
-      live = half;
+    for (int i = threadIdx.x; i < left; i += blockDim.x) {
+      totals[i] = joined<Fold>(totals, i, count, left, data);
     }
-    if (depth > 1) __syncthreads();
+    __syncthreads();
+    count = left;
   }
-};
+  return count;
+}
 
-extern __shared__ Bits<kPackBytes, kPackBytes> reduce_scratch[];
-
-// A thread has `Loads` loads in flight for each of `Results` results. `Flat` is for plans with at
-// most one axis of each sort.
-template <class Fold, class Input, class Output, int Alignment, int Lanes, Grouping G, bool Flat,
-          int Loads, int Results>
-__global__ void __launch_bounds__(256)
+template <class Fold, class Input, class Output, int Alignment>
+__global__ void __launch_bounds__(256, MINB)
     reduce_kernel(const ReducePlan plan, typename Fold::Data data) {
-  using Sums = Totals<Fold, Input, Alignment, Lanes, G, Flat, Loads>;
-  const int width = plan.width, depth = plan.depth, thread = threadIdx.x;
-  const int across = plan.depth_is_fastest ? thread / depth : thread % width;
-  const int level = plan.depth_is_fastest ? thread % depth : thread / width;
-  const int64_t count = plan.kept.count;
-  const int64_t split = blockIdx.y, per_block = width * Results;
+  using Value = typename Fold::Lhs;
+  constexpr int kBatch = sizeof(Value) > 16 ? 1 : 4;
+  const LinePlan& lines = plan.lines;
+  const BoxAxis& axis = lines.box.axes[lines.axis];
+  Value* const totals = in_shared<Value>(lines.totals);
+  const int depth = lines.depth.value, pitch = axis.pitches[kSource], stride = depth * pitch;
+  const Share share(lines, blockIdx.x);
+  Stretch stretch(lines, share);
+  const Item own = lines.item(threadIdx.x);
+  list_rows<kSource>(lines.box);
 
+  for_each_box(lines.box, share.first, share.count, [&](const Corner& corner, int) {
+    const Part<kSource, Input, Alignment> source(lines.box, corner);
+    source.stage();
+    const int side = corner.side(axis);
+    finish_staging();
+    if (plan.combs) return fold_combs<Fold, Input, Output, Alignment>(plan, corner, source.start, data);
+    lines.for_each_item(own, [&](const Item& item) {
+      int place = source.start + item.first.places[kSource] + item.level * pitch;
+      int left = corner.has(item.first.coordinates) ? side - item.level : 0;
+      const auto next = [&] {
+        const Value value = convert<Value>(load<Input, Alignment>(in_shared(place)));
+        place += stride;
+        return value;
+      };
+      Value total = Fold::identity();
+#pragma unroll 2
+      for (; left > (kBatch - 1) * depth; left -= kBatch * depth) {
+#pragma unroll
+        for (int i = 0; i < kBatch; ++i) accumulate<Fold>(total, next(), data);
+      }
+#pragma unroll
+      for (int i = 0; i + 1 < kBatch; ++i) {
+        if (left > i * depth) accumulate<Fold>(total, next(), data);
+      }
+      Value& kept = totals[item.first.places[kDestination] + item.level * lines.lines.value];
+      if (!stretch.begins()) accumulate<Fold>(total, kept, data);
+      kept = total;
+    });
+
+    if (stretch.ends()) {
+      __syncthreads();
+      const int count = thin_out<Fold>(totals, lines.items, plan.results, data);
+      char* const out =
+          global_pointer(corner.addresses[kDestination]) + share.split * plan.split_stride;
 #pragma unroll 1
-  for (int64_t first = blockIdx.x * per_block; first < count; first += gridDim.x * per_block) {
-    Sums totals[Results];
-    const char* rows[Results];
-#pragma unroll
-    for (int r = 0; r < Results; ++r) {
-      // Threads past the end repeat the last result, which spares every load a test.
-      const int64_t result = smaller(first + r * width + across, count - 1);
-      rows[r] = global_pointer(plan.kept.source) +
-                offset_of<Flat>(plan.kept, plan.kept.source_strides, result);
-      totals[r].clear();
-    }
-    Sums::gather(totals, rows, plan, split, level, data);
-#pragma unroll
-    for (int r = 0; r < Results; ++r) {
-      totals[r].join_levels(reinterpret_cast<Sums*>(reduce_scratch) + thread,
-                            plan.depth_is_fastest ? 1 : width, level, depth, data);
-      const int64_t result = first + r * width + across;
-      if (level > 0 || result >= count) continue;
-      const int64_t offset = offset_of<Flat>(plan.kept, plan.kept.destination_strides, result);
-      const int64_t lane_stride = plan.kept.destination_strides[0] / Sums::kCount;
-#pragma unroll
-      for (int i = 0; i < Sums::kCount; ++i) {
-        write_result<Fold, Output, Alignment>(plan, offset + i * lane_stride, split,
-                                              totals[r].values[i]);
+      for (int result = threadIdx.x; result < plan.results; result += blockDim.x) {
+        const Value total = joined<Fold>(totals, result, count, plan.results, data);
+        const Spot spot = locate<kDestination>(lines.box, plan.kept_axes, result);
+        if (!corner.has(spot.coordinates)) continue;
+        if (lines.splits > 1) {
+          store<Alignment>(global_pointer(out + spot.offset), total);
+        } else {
+          store<Alignment>(global_pointer(out + spot.offset), convert<Output>(total));
+        }
       }
     }
+    stretch.advance();
+  });
+}
+
+// The second pass. The partial results lie densely, one split after the other, and a block takes
+// `width` neighbouring ones from each.
+template <class Fold, class Output, int Alignment>
+__global__ void __launch_bounds__(256)
+    join_kernel(const ReductionLayout kept, typename Fold::Data data, int splits, int width) {
+  using Value = typename Fold::Lhs;
+  constexpr int kBatch = sizeof(Value) > 16 ? 1 : sizeof(Value) > 8 ? 4 : 16;
+  const int depth = blockDim.x / width, level = threadIdx.x / width;
+  const int64_t result = int64_t(blockIdx.x) * width + threadIdx.x % width;
+  const Value* const partials = global_pointer<Value>(kept.source) + smaller(result, kept.count - 1);
+  Value total = Fold::identity();
+#pragma unroll 1
+  for (int first = level; first < splits; first += kBatch * depth) {
+    Value values[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      const Value* const partial = partials + smaller(first + i * depth, splits - 1) * kept.count;
+      values[i] = load<Value, kPackBytes>(reinterpret_cast<const char*>(partial));
+    }
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      if (first + i * depth < splits) accumulate<Fold>(total, values[i], data);
+    }
   }
+  Value* const totals = in_shared<Value>(0);
+  totals[threadIdx.x] = total;
+  __syncthreads();
+  const int count = thin_out<Fold>(totals, blockDim.x, width, data);
+  if (level > 0 || result >= kept.count) return;
+  store<Alignment>(global_pointer(kept.destination) + offset_of(kept, kept.destination_strides, result),
+                   convert<Output>(joined<Fold>(totals, threadIdx.x, count, width, data)));
 }
 
 }  // namespace unigpu::detail::reduction

@@ -6,6 +6,8 @@
 
 namespace unigpu::detail::reduction {
 
+constexpr int kThreads = 256;
+
 enum class Walk {
   kRun,          // there is one row
   kRows,         // a row is axis 0

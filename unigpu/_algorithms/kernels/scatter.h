@@ -1,13 +1,13 @@
 // Updates at computed indices. Blocks of any size are right, down to one host thread.
 #pragma once
 
+#include <unigpu/reduction/reports.h>
 #include <unigpu/reduction/update.h>
 
 namespace unigpu::detail::reduction {
 
 struct ScatterPlan {
-  uint64_t bins, indices, values;
-  uint64_t report;    // three int64, which _runtime/queue/pending.py describes
+  uint64_t bins, indices, values, report;
   uint64_t partials;  // one row of `bin_count` folded values for each block of `bins_kernel`
   int64_t bin_stride, index_stride, value_stride;
   int64_t bin_count, count;
@@ -17,18 +17,8 @@ struct ScatterPlan {
 };
 
 template <class Index>
-UNIGPU_DETAIL_INLINE bool is_negative(Index index) {
-  return Index(-1) < Index(1) && int64_t(index) < 0;
-}
-
-// The first bad index is the one reported. The host clears the report at its next wait.
-template <class Index>
 UNIGPU_DETAIL_INLINE void report_bad_index(const ScatterPlan& plan, Index index) {
-  auto* const report = global_pointer<unsigned long long>(plan.report);
-  if (peek(report) == 0 && atomicCAS(report, 0ull, is_negative(index) ? 1ull : 2ull) == 0) {
-    atomicExch(report + 1, static_cast<unsigned long long>(index));
-    atomicExch(report + 2, static_cast<unsigned long long>(plan.bin_count));
-  }
+  report(plan.report, Fault::kIndex, index, plan.bin_count);
 }
 
 template <class Index>

@@ -8,8 +8,6 @@
 
 namespace unigpu::detail::reduction {
 
-constexpr int kThreads = 256;
-
 // With more than one lane both operands must be contiguous along their own axis, and unless
 // `Skewed` all their rows must start on a pack's boundary. A skewed tile moves each row back to the
 // boundary before it, and gives up one pack of its width or height to cover that.

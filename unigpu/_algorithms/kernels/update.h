@@ -8,6 +8,7 @@ namespace unigpu::detail::reduction {
 // Every element's address is as aligned as its size, up to `Alignment`.
 template <class Op, Access A, int Alignment>
 struct Update {
+  using Operation = Op;
   using Lhs = typename Op::Lhs;
   using Rhs = typename Op::Rhs;
   using Data = typename Op::Data;
@@ -22,6 +23,7 @@ struct Update {
   static constexpr int kAlignment = Alignment;
   static constexpr int kLhsBytes = sizeof(Lhs), kRhsBytes = sizeof(Rhs);
   static constexpr bool kExclusive = A == Access::kExclusive;
+  static constexpr bool kFetches = kExclusive && Op::kReadsLhs;
   static constexpr bool kNative = !kExclusive && has_native_atomic<Op, A>();
   static constexpr int kPlainLanes =
       Alignment == kPackBytes && is_power_of_two(kLhsBytes) && is_power_of_two(kRhsBytes)
@@ -37,7 +39,7 @@ struct Update {
   // Apart from `commit`, so that a thread can have many loads in flight before it uses one.
   template <int Lanes>
   static UNIGPU_DETAIL_INLINE Old<Lanes> fetch(const char* address) {
-    if constexpr (kExclusive && Op::kReadsLhs) {
+    if constexpr (kFetches) {
       return at<Old<Lanes>>(address);
     } else {
       return {};

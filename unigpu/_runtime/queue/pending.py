@@ -8,13 +8,19 @@ import math
 from unigpu._runtime.native.core import ArrayBase, PendingErrorsBase
 from unigpu.backend.errors import KernelError
 
+_MESSAGES = {
+    1: "scatter index {} is out of bounds for size {}, so its value was left out",
+    2: "reduce_segments: offset {} is out of bounds for size {}",
+    3: "reduce_segments: offset {} follows {}, but offsets must not decrease",
+}
+
 
 class PendingErrors(PendingErrorsBase):
     """A kernel's `fault` that polling came across, and the `index_reports` of scatters.
 
-    A report is three int64 in pinned memory, which a kernel sets for a bad index: 1 if that is
-    negative and else 2, its bits, and the size. Each is listed with the last ticket whose work may
-    set it.
+    A report is three int64 in pinned memory, which a kernel sets for a bad index or offset: twice
+    the number of the message, less 1 if the value is negative; its bits; and the limit that it
+    passed. Each is listed with the last ticket whose work may set it.
     """
 
     def __init__(self) -> None:
@@ -38,11 +44,8 @@ class PendingErrors(PendingErrorsBase):
         reports = list(self.index_reports)  # Held, so that their memory stays valid.
         for fields in map(_fields, reports):
             if fields[0]:
-                index = fields[1] if fields[0] == 1 else fields[1] % 2**64
-                error = IndexError(
-                    f"scatter index {index} is out of bounds for size {fields[2]}, "
-                    "so its value was left out"
-                )
+                value = fields[1] if fields[0] % 2 else fields[1] % 2**64
+                error = IndexError(_MESSAGES[(fields[0] + 1) // 2].format(value, fields[2]))
                 fields[0] = 0
                 return error
         return None

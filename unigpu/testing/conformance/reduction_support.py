@@ -44,6 +44,36 @@ scaled = unigpu.ReductionOp(
     data={"scale": np.uint32(3)},
 )
 
+# The map x -> a * x + b, as two halves of a word. Composing is associative but does not commute.
+composed = unigpu.ReductionOp(
+    "composed",
+    lhs=np.uint32,
+    identity=1 << 16,
+    apply="lhs = (lhs >> 16) * (rhs >> 16) << 16 | ((rhs >> 16) * lhs + rhs) & 0xffff;",
+)
+
+
+def compose(first, then):
+    first, then = np.asarray(first, np.uint64), np.asarray(then, np.uint64)
+    factor = then >> np.uint64(16)
+    high = (first >> np.uint64(16)) * factor << np.uint64(16)
+    return (high | (factor * first + then) & np.uint64(0xFFFF)).astype(np.uint32)
+
+
+def make_maps(operand):
+    """Odd factors, so that a long composition still depends on each map."""
+    operand.host[...] = operand.host * np.uint32(2654435761) | np.uint32(1 << 16)
+    operand.array.copy_from(operand.host)
+
+
+def compositions(maps):
+    """The inclusive scan along axis 0."""
+    result, distance = maps.copy(), 1
+    while distance < len(result):
+        result[distance:] = compose(result[:-distance], result[distance:])
+        distance *= 2
+    return result
+
 
 def applied(name, lhs, rhs):
     """What the built-in operator `name` makes of two NumPy arrays."""

@@ -162,6 +162,30 @@ def test_an_index_out_of_range_writes_nothing_and_raises_at_the_wait(unigpu_devi
     left.check()
 
 
+@pytest.mark.parametrize(
+    ("shape", "count"), [((1,), 5000), ((37,), 5000), ((70_000,), 3000), ((5, 3), 2500), ((9, 70), 99)]
+)
+def test_a_deterministic_sum_has_the_bits_of_numpys(unigpu_device, shape, count):
+    index, rng = random_index(shape[0], count), np.random.default_rng(count)
+    values = (rng.normal(size=(count, *shape[1:])) * 1e3).astype(np.float32)
+    left = Operand(unigpu_device, shape, np.float32, lambda a: a[::-1])
+    given = unigpu_device.asarray(index), unigpu_device.asarray(values)
+    unigpu.reduction("sum", np.float32).scatter(left.array, *given, deterministic=True)
+    np.add.at(left.host, index, values)
+    left.check()
+
+
+def test_a_deterministic_scatter_leaves_out_a_bad_index(unigpu_device):
+    index, left = random_index(300, 2000), Operand(unigpu_device, (300,), np.float32)
+    index[[5, 1999]] = 300
+    op = unigpu.reduction("sum", np.float32)
+    op.scatter(left.array, unigpu_device.asarray(index), 0.1, deterministic=True)
+    with pytest.raises(IndexError, match="index 300 is out of bounds for size 300"):
+        unigpu_device.synchronize()
+    np.add.at(left.host, index[index != 300], np.float32(0.1))
+    left.check()
+
+
 def test_values_may_overlap_the_bins(unigpu_device):
     index, both = random_index(500, 500), Operand(unigpu_device, (500,), np.uint8)
     unigpu.reduction("sum", np.uint8).scatter(both.array, unigpu_device.asarray(index), both.array)
@@ -182,3 +206,7 @@ def test_bad_arguments_are_refused(unigpu_device):
         op.scatter(values, index, values[:4])
     with pytest.raises(TypeError, match="rhs has dtype int32"):
         op.scatter(values, index, index)
+    with pytest.raises(TypeError, match="deterministic must be True or False"):
+        op.scatter(values, index, 1, deterministic="yes")
+    with pytest.raises(ValueError, match="lhs overlaps itself"):
+        op.scatter(values[:1].broadcast_to(6), index, 1, deterministic=True)

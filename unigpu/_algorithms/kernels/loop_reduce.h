@@ -1,23 +1,33 @@
-// Folding along axes for a device whose blocks are host threads.
+// Folding along axes as plain loops, which a host's compiler vectorises.
 #pragma once
 
-#include <unigpu/reduction/reduce.h>
+#include <unigpu/reduction/loops.h>
+#include <unigpu/reduction/operators.h>
 
 namespace unigpu::detail::reduction {
 
+// `kept` maps each result to its place in the output and to its first value in the input; of
+// `folded`, only the count, the shape and the source strides are used. The folded axes are cut into
+// `splits` stretches. With more than one, each writes a partial result for a second pass.
+struct LoopReducePlan {
+  ReductionLayout kept, folded;
+  int64_t splits, steps_per_split, split_stride;
+  int width, depth, depth_is_fastest, unused;
+};
+
 // Folds `Rows` rows of `count` inputs, each column into a total of its own: a loop that vectorises
 // without reordering anything. Inputs lie `stride` bytes apart, and rows `pitch`.
-template <class Fold, class Input, int Rows>
+template <class Fold, class Input, int Alignment, int Rows>
 UNIGPU_DETAIL_INLINE void fold_side_by_side(typename Fold::Lhs* __restrict__ totals,
                                             const char* input, int64_t stride, int64_t pitch,
                                             int64_t count, const typename Fold::Data& data) {
   using Value = typename Fold::Lhs;
   const auto loop = [&](int64_t step) __attribute__((always_inline)) {
     for (int64_t i = 0; i < count; ++i) {
-      Value column = convert<Value>(load<Input, 1>(input + i * step));
+      Value column = convert<Value>(load<Input, Alignment>(input + i * step));
 #pragma GCC unroll 4
       for (int row = 1; row < Rows; ++row) {
-        Fold::apply(column, convert<Value>(load<Input, 1>(input + i * step + row * pitch)), data);
+        Fold::apply(column, convert<Value>(load<Input, Alignment>(input + i * step + row * pitch)), data);
       }
       Fold::apply(totals[i], column, data);
     }
@@ -46,7 +56,7 @@ struct Cascade {
     clear(0, count);
   }
 
-  template <class Input>
+  template <class Input, int Alignment>
   UNIGPU_DETAIL_INLINE void add(const char* input, int64_t stride, int64_t pitch, int64_t rows,
                                 int64_t columns) {
     int64_t row = 0;
@@ -56,13 +66,13 @@ struct Cascade {
     if constexpr (sizeof(Value) <= 16) {
       const int64_t quarter = larger(pitch, -pitch) * (rows / 4) >= 4096 ? rows / 4 : 0;
       for (; row < quarter; ++row) {
-        fold_side_by_side<Fold, Input, 4>(next_round(), input + row * pitch, stride,
+        fold_side_by_side<Fold, Input, Alignment, 4>(next_round(), input + row * pitch, stride,
                                           quarter * pitch, columns, data);
       }
       row *= 4;
     }
     for (; row < rows; ++row) {
-      fold_side_by_side<Fold, Input, 1>(next_round(), input + row * pitch, stride, 0, columns,
+      fold_side_by_side<Fold, Input, Alignment, 1>(next_round(), input + row * pitch, stride, 0, columns,
                                         data);
     }
   }
@@ -92,10 +102,10 @@ struct Cascade {
   }
 };
 
-// A block folds one split of `plan.width` neighbouring results at a time, or, if the depth is the
+// A thread folds one split of `plan.width` neighbouring results at a time, or, if the depth is the
 // fastest axis, of one result in `plan.depth` interleaved totals. Neither is more than `Most`.
-template <class Fold, class Input, class Output, int Most, int Levels>
-__global__ void host_reduce_kernel(const ReducePlan plan, typename Fold::Data data) {
+template <class Fold, class Input, class Output, int Alignment, int Most, int Levels>
+__global__ void loop_reduce_kernel(const LoopReducePlan plan, typename Fold::Data data) {
   constexpr bool kIsExact = kInteger<typename Fold::Lhs> || Fold::kKind >= Kind::kMin;
   constexpr int kLevels = kIsExact ? 1 : Levels;
   // Not __shared__, whose address the host's compiler would look up again in every loop.
@@ -106,12 +116,11 @@ __global__ void host_reduce_kernel(const ReducePlan plan, typename Fold::Data da
   const ReductionLayout &kept = plan.kept, &folded = plan.folded;
   const int64_t split = blockIdx.y, begin = split * plan.steps_per_split;
   const int64_t end = smaller(folded.count, begin + plan.steps_per_split);
-  const int64_t share = divide_up(kept.count, gridDim.x);
-  const int64_t last = smaller(kept.count, (blockIdx.x + 1) * share);
+  const auto [first, last] = own_range(kept.count);
 
-  for (int64_t result = blockIdx.x * share; result < last;) {
-    const char* const input = reinterpret_cast<const char*>(kept.source) +
-                              offset_of<false>(kept, kept.source_strides, result);
+  for (int64_t result = first; result < last;) {
+    const char* const input =
+        global_pointer(kept.source) + offset_of(kept, kept.source_strides, result);
     const int64_t length = folded.shape[0], stride = folded.source_strides[0], depth = plan.depth;
     const int64_t results = plan.depth_is_fastest
                                 ? 1
@@ -123,7 +132,7 @@ __global__ void host_reduce_kernel(const ReducePlan plan, typename Fold::Data da
       // What is left of a run is taken as whole rows of `depth` steps, and then as one short row.
       const int64_t left = smaller(length - step % length, end - step);
       const int64_t steps_in_row = smaller(depth, left), rows = left / steps_in_row;
-      cascade.template add<Input>(input + offset_of<false>(folded, folded.source_strides, step),
+      cascade.template add<Input, Alignment>(input + offset_of(folded, folded.source_strides, step),
                                   across, depth * stride, rows, results * steps_in_row);
       step += rows * steps_in_row;
     }
@@ -132,10 +141,11 @@ __global__ void host_reduce_kernel(const ReducePlan plan, typename Fold::Data da
       const int64_t half = (live + 1) / 2;
       for (int64_t i = 0; i + half < live; ++i) Fold::apply(totals[i], totals[i + half], data);
     }
-    const int64_t offset = offset_of<false>(kept, kept.destination_strides, result);
-    for (int64_t i = 0; i < results; ++i) {
-      write_result<Fold, Output, 1>(plan, offset + i * kept.destination_strides[0], split,
-                                    totals[i]);
+    char* out = global_pointer(kept.destination) + split * plan.split_stride +
+                offset_of(kept, kept.destination_strides, result);
+    for (int64_t i = 0; i < results; ++i, out += kept.destination_strides[0]) {
+      plan.splits > 1 ? store<Alignment>(out, totals[i])
+                      : store<Alignment>(out, convert<Output>(totals[i]));
     }
     result += results;
   }

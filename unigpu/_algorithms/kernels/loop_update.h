@@ -1,6 +1,7 @@
-// Apply, fold and copy for a device whose blocks are host threads: plain loops that vectorise.
+// Apply, fold and copy as plain loops, which a host's compiler vectorises.
 #pragma once
 
+#include <unigpu/reduction/loops.h>
 #include <unigpu/reduction/rows.h>
 
 namespace unigpu::detail::reduction {
@@ -11,7 +12,7 @@ UNIGPU_DETAIL_INLINE void update_run(char* destination, int64_t destination_stri
                                      const typename U::Data& data) {
   const auto loop = [&](int64_t to_step, int64_t from_step) __attribute__((always_inline)) {
     for (int64_t i = 0; i < count; ++i) {
-      U::one(destination + i * to_step, load<typename U::Rhs, 1>(source + i * from_step), data);
+      U::one(destination + i * to_step, load<typename U::Rhs, U::kAlignment>(source + i * from_step), data);
     }
   };
   if (U::kExclusive && destination_stride == U::kLhsBytes && source_stride == U::kRhsBytes) {
@@ -23,12 +24,10 @@ UNIGPU_DETAIL_INLINE void update_run(char* destination, int64_t destination_stri
   }
 }
 
-// Each block of one thread takes one stretch of the elements.
 template <class U>
-__global__ void host_rows_kernel(const ReductionLayout layout, typename U::Data data) {
-  const int64_t share = divide_up(layout.count, gridDim.x);
-  const int64_t end = smaller(layout.count, (blockIdx.x + int64_t(1)) * share);
-  for (int64_t next = blockIdx.x * share; next < end;) {
+__global__ void loop_update_kernel(const ReductionLayout layout, typename U::Data data) {
+  const auto [begin, end] = own_range(layout.count);
+  for (int64_t next = begin; next < end;) {
     int64_t row = next;
     const int64_t column = split_off(row, layout.shape[0]);
     const int64_t count = smaller(layout.shape[0] - column, end - next);
@@ -51,15 +50,15 @@ UNIGPU_DETAIL_INLINE void prefetch(const char* address, int nbytes) {
 }
 
 // The source is copied tile by tile, because rows that lie a power of two apart would evict each
-// other from the cache before their lines were used up.
+// other from the cache before their lines were used up. Blocks have one thread.
 template <class U, int Width, int Height>
 __global__ void host_tiles_kernel(const ReductionLayout layout, typename U::Data data) {
   using Rhs = typename U::Rhs;
   __shared__ Rhs tile[Height][Width + 64 / sizeof(Rhs)];
   const int64_t columns = divide_up(layout.shape[0], Width);
   const int64_t rows = divide_up(layout.shape[1], Height);
-  const int64_t count = columns * rows * count_from(layout, 2), share = divide_up(count, gridDim.x);
-  for (int64_t next = blockIdx.x * share; next < smaller(count, (blockIdx.x + 1) * share); ++next) {
+  const Range own = own_range(columns * rows * count_from(layout, 2));
+  for (int64_t next = own.begin; next < own.end; ++next) {
     int64_t index = next;
     const int64_t left = split_off(index, columns) * Width, top = split_off(index, rows) * Height;
     const int64_t width = smaller<int64_t>(Width, layout.shape[0] - left);

@@ -1,0 +1,267 @@
+"""Plans the boxes of kernels/box.h: their sides, and the operands' images in shared memory."""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol, TypeVar
+
+from unigpu._algorithms.layout import PACK_BYTES, Layout, divide_up
+from unigpu._algorithms.plan import THREADS
+from unigpu._runtime.device import Device
+
+DESTINATION, SOURCE = 0, 1
+MOST_AXES = 16
+CORNERS = 32
+
+_HEAD = struct.Struct("=3q2i")
+_IMAGE = struct.Struct("=5i4xq2iiIiIiI16s")
+_AXIS = struct.Struct("=4qiI4i")
+_CORNER_BYTES, _ROW_BYTES = 32, 16
+_SECTOR_BYTES = 32
+_MOST_VOLUME = 1 << 15  # so that a coordinate fits 15 bits
+
+
+
+class _HasBox(Protocol):
+    @property
+    def box(self) -> Box: ...
+
+
+Shape = TypeVar("Shape", bound=_HasBox)
+from unigpu._algorithms.compiling import K
+
+
+def divisor(value: int) -> tuple[int, int]:
+    """The fields of a `Divisor`."""
+    return value, divide_up(1 << 31, value or 1)
+
+
+def usual_shared_bytes(device: Device) -> int:
+    """What a block may take and still leave room for a full set of them on a multiprocessor."""
+    limits = device.properties
+    blocks = max(1, limits.max_threads_per_multiprocessor // THREADS)
+    return min(max(limits.max_shared_bytes // blocks, 16 << 10), 32 << 10)
+
+
+def resident_blocks(device: Device) -> int:
+    limits = device.properties
+    return limits.multiprocessor_count * max(1, limits.max_threads_per_multiprocessor // THREADS)
+
+
+def boxes_per_block(device: Device, count: int, wanted: int) -> int:
+    """As many as are wanted, as long as there are blocks enough for the device, and not too many."""
+    limits = device.properties
+    most_blocks = min(limits.max_grid[0], limits.max_threads_per_axis // THREADS)
+    return max(min(wanted, count // (2 * resident_blocks(device))), divide_up(count, most_blocks))
+
+
+def fitted(device: Device, volume: int, shape: Callable[[int], Shape]) -> Shape:
+    """What `shape` makes of a volume up to this one, with a box that fits shared memory."""
+    room = min(device.properties.max_shared_bytes // 2, K.get("room", 48) << 10)
+    volume = max(1, min(volume, _MOST_VOLUME))
+    while True:
+        result = shape(volume)
+        box = result.box
+        if box.shared_bytes <= room or volume == 1:
+            return result
+        volume = max(1, min(volume, box.volume) * room // box.shared_bytes * 7 // 8)
+
+
+class Wish(NamedTuple):
+    """Axes to be taken whole, one after the other. Two wishes share a volume by their weights."""
+
+    axes: Sequence[int]
+    weight: float = 1
+
+
+class Image(NamedTuple):
+    start: int = 0
+    table: int = 0
+    is_dense: bool = False
+    row_count: int = 0
+    swizzle: int = 0
+    step: int = 0
+    run: Sequence[int] = ()
+    inner: int = 1
+    moves: int = 1
+    packs: int = 1
+    singles: int = 1
+    rows: Sequence[int] = ()
+
+
+class Box:
+    """`addresses` are those of the first elements, of which only the alignment matters."""
+
+    def __init__(self, layout: Layout, itemsizes: Sequence[int], addresses: Sequence[int]) -> None:
+        self.layout, self._itemsizes, self._addresses = layout, itemsizes, addresses
+        self.extents, *self.strides = zip(*layout.axes, strict=True)
+        rank = len(self.extents)
+        self.sides = [1] * rank
+        self.volume = 1
+        self.pitches = [0] * rank, [0] * rank
+        self.spreads = [0] * rank
+        self.images = [Image(), Image()]
+        self.combed: tuple[int, int] | None = None
+        """An axis and a shorter side for it, with which the number `-1` in a list stands for it."""
+        self.shared_bytes = CORNERS * _CORNER_BYTES
+
+    def order(self, operand: int) -> list[int]:
+        """The axes from the operand's fastest on, with those last along which it is broadcast."""
+        sizes = [abs(stride) or math.inf for stride in self.strides[operand]]
+        return sorted(range(len(sizes)), key=sizes.__getitem__)
+
+    def grow(self, volume: int, first: Wish, second: Wish) -> None:
+        """Doubles the side that serves the wish that is furthest behind, while there is room."""
+        extents, sides = self.extents, self.sides
+        wishes, reaches = [list(first.axes), list(second.axes)], [second.weight, first.weight]
+        while True:
+            for k in (0, 1):
+                wish = wishes[k]
+                while wish and sides[wish[0]] == extents[wish[0]]:
+                    reaches[k] *= sides[wish.pop(0)]
+            a, b = wishes
+            if not (a or b):
+                return
+            is_first = not b or (a and reaches[0] * sides[a[0]] <= reaches[1] * sides[b[0]])
+            axis = a[0] if is_first else b[0]
+            side = min(extents[axis], 2 * sides[axis], volume * sides[axis] // self.volume)
+            if side <= sides[axis]:
+                break
+            self.resize(axis, side)
+        for axis in dict.fromkeys([wish[0] for wish in wishes if wish]):
+            if sides[axis] > 1:
+                self.cut(axis, volume * sides[axis] // self.volume)
+
+    def cut(self, axis: int, most: int) -> None:
+        """Into nearly equal parts of at most this length, which begin on sectors if they can."""
+        extent, granule = self.extents[axis], 1
+        if most < extent:
+            for strides in self.strides:
+                wanted = K.get("sector", 128) // math.gcd(K.get("sector", 128), strides[axis])
+                granule = max(granule, min(wanted, 1 << max(0, most.bit_length() - K.get("gshift", 3))))
+        parts = divide_up(extent, most // granule * granule)
+        self.resize(axis, divide_up(extent, parts * granule) * granule)
+
+    def resize(self, axis: int, side: int) -> None:
+        self.volume = self.volume // self.sides[axis] * side
+        self.sides[axis] = side
+
+    def reserve(self, nbytes: int) -> int:
+        """Gives the place of that much shared memory."""
+        start = self.shared_bytes
+        self.shared_bytes += divide_up(nbytes, PACK_BYTES) * PACK_BYTES
+        return start
+
+    def lay_out(
+        self,
+        operand: int,
+        *,
+        lanes: int = 1,
+        most_inner: int = _MOST_VOLUME,
+        ends_run: int | None = None,
+        spread: tuple[int, int] | None = None,
+        is_held: bool = True,
+    ) -> Image:
+        """Plans an operand's rows, and its image if it `is_held` in shared memory.
+
+        It is written in packs of `lanes`. A run ends at the axis `ends_run`, or before its inner
+        axes pass `most_inner` elements. `spread` is an axis that threads read every so many steps.
+        """
+        strides, sides, pitches = self.strides[operand], self.sides, self.pitches[operand]
+        size, extents = self._itemsizes[operand], self.extents
+        axes = [a for a in self.order(operand) if sides[a] > 1]
+        if operand == SOURCE:
+            axes = [a for a in axes if strides[a]]
+        step = strides[axes[0]] if axes else size
+        run: list[int] = []
+        inner = length = 1
+        for a in axes:
+            if strides[a] != step * length or length > most_inner:
+                break
+            run.append(a)
+            pitches[a], inner, length = length * size, length, length * sides[a]
+            if sides[a] < extents[a] or a == ends_run:
+                break
+        rows, is_dense, span = axes[len(run) :], step == size, length * size
+
+        # Where a run may start, in a chunk.
+        starts = [s * (side if a in run else 1) for a, (s, side, extent) in enumerate(zip(strides, sides, extents, strict=True)) if side < extent or a not in run]
+        C = K.get("D", {}).get("CONG", 16)
+        skew = C - math.gcd(C, self._addresses[operand], *starts)
+        moves = divide_up(span + skew, PACK_BYTES) if is_dense else length
+        moves += moves % 2 * (C > 16 and is_dense)
+        skew %= 16
+        row_count, swizzle = 1, 0
+        for a in rows:
+            # Rows share no chunk, and an odd number of chunks puts the next in other banks.
+            span += PACK_BYTES - 1 if is_dense and (skew or row_count == 1) else 0
+            pitch = span + (strides[a] - span) % C if is_dense else span
+            pitches[a], span = pitch, pitch * (sides[a] - 1) + span
+            if is_dense and spread and a == spread[0] and pitch * spread[1] % (2 * C) == 0:
+                self.spreads[a] = C
+                span += sides[a] // spread[1] * C
+            row_count *= sides[a]
+        if is_dense and spread and spread[0] in run and K.get("swizzle", 1):
+            apart = pitches[spread[0]] * spread[1]
+            if apart % (2 * PACK_BYTES) == 0:
+                swizzle = max(apart & -apart, 128).bit_length() - 5
+
+        singles = length
+        if is_dense and lanes > 1:
+            last = inner * (extents[run[-1]] % sides[run[-1]]) if run else 0
+            left = max(length % lanes, last % lanes) + lanes * bool(skew)
+            singles = min(length, left, 2 * lanes - 2)
+        table = self.reserve(row_count * _ROW_BYTES)
+        self.shared_bytes += -self.shared_bytes % K.get("align", 128) + K.get("off", 0)
+        start = self.reserve(divide_up(span + C, 128) * 128) if is_held else 0
+        image = self.images[operand] = Image(
+            start, table, is_dense, row_count, swizzle, step, run, inner, moves, length // lanes, singles, rows
+        )
+        return image
+
+    def counts(self) -> list[int]:
+        """How many boxes lie along each axis."""
+        return list(map(divide_up, self.extents, self.sides))
+
+    def pack(self, order: Sequence[int], device: Device) -> tuple[bytes, Callable[[Sequence[int]], bytes]]:
+        """The `BoxPlan` whose boxes follow each other along these axes, and what packs an
+        `AxisList` for it. It has offsets in place of addresses."""
+        counts, sides, number = self.counts(), self.sides, [*order, None, -1].index
+
+        def listed(axes: Sequence[int]) -> bytes:
+            return bytes([len(axes), *map(number, axes)])
+
+        layout = self.layout
+        # The checker would take the bytes beside a run for a race, or for being uninitialised.
+        may_read_past = not device.supports("check")
+        offsets = layout.destination_offset, layout.source_offset
+        parts = [_HEAD.pack(*offsets, math.prod(counts), len(order), may_read_past)]
+        for image in self.images:
+            last_axis = number(image.run[-1]) if image.run else len(order)
+            parts.append(
+                _IMAGE.pack(
+                    *image[:6],
+                    last_axis,
+                    image.inner,
+                    *divisor(image.moves),
+                    *divisor(image.packs),
+                    *divisor(image.singles),
+                    listed(image.rows),
+                )
+            )
+        cuts, (combed, teeth), comb = [1 << 16, 1], self.combed or (None, 0), _ONE_STEP
+        for a in order:
+            cut = cuts.pop() if (sides[a] > 1 and counts[a] > 1) or a == combed else 0
+            head = *layout.axes[a], counts[a]
+            tail = self.pitches[0][a], self.pitches[1][a], cut, self.spreads[a]
+            parts.append(_AXIS.pack(*head, *divisor(sides[a]), *tail))
+            if a == combed:
+                comb = _AXIS.pack(*head, *divisor(teeth), *tail)
+        parts += [_ONE_STEP, comb, bytes(_AXIS.size * (MOST_AXES - len(order)))]
+        return b"".join(parts), listed
+
+
+# It follows the last axis, and stands for a run of a single element.
+_ONE_STEP = _AXIS.pack(1, 0, 0, 1, *divisor(1), 0, 0, 0, 0)

@@ -1,0 +1,85 @@
+// Copies from global to shared memory, with many under way at once.
+#pragma once
+
+#include <unigpu/reduction/bits.h>
+
+namespace unigpu::detail::reduction {
+
+struct Move {
+  const char* from;
+  char* to;
+  bool exists;
+};
+
+#if defined(UNIGPU_CUDA) && __CUDA_ARCH__ >= 800 && !defined(REGS)
+// These copies take no registers, so any number can be under way.
+template <class Piece>
+constexpr bool kCopiesDirectly = sizeof(Piece) == alignof(Piece) && sizeof(Piece) >= 4;
+
+template <int Size>
+UNIGPU_DETAIL_INLINE void copy_directly(const Move& move) {
+  const unsigned to = unsigned(__cvta_generic_to_shared(move.to));
+  if constexpr (Size == kPackBytes) {
+#if defined(CA)
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"(to), "l"(move.from));
+#elif defined(PF128)
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(move.from));
+#elif defined(PF256)
+    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(to), "l"(move.from));
+#else
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(move.from));
+#endif
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(move.from), "n"(Size));
+  }
+}
+
+UNIGPU_DETAIL_INLINE void finish_staging() {
+  asm volatile("cp.async.wait_all;" ::: "memory");
+  __syncthreads();
+}
+#else
+template <class Piece>
+constexpr bool kCopiesDirectly = false;
+
+template <int Size>
+UNIGPU_DETAIL_INLINE void copy_directly(const Move& move);
+
+UNIGPU_DETAIL_INLINE void finish_staging() { __syncthreads(); }
+#endif
+
+// The block makes the `Move` that `find` gives for each number below `count`.
+template <class Piece, class Find>
+UNIGPU_DETAIL_INLINE void stage_each(int count, Find find) {
+  if constexpr (kCopiesDirectly<Piece>) {
+    constexpr int kU = UNR;
+#pragma unroll kU
+    for (int slot = threadIdx.x; slot < count; slot += blockDim.x) {
+      const Move move = find(slot);
+      if (move.exists) copy_directly<sizeof(Piece)>(move);
+    }
+  } else {
+    constexpr int kBatch = sizeof(Piece) > kPackBytes ? 1 : 4;
+#pragma unroll 1
+    for (int first = threadIdx.x; first < count; first += kBatch * blockDim.x) {
+      Move moves[kBatch];
+      InFlight<Piece, kBatch> loaded UNIGPU_DETAIL_UNSET;
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        const int slot = first + i * blockDim.x;
+        moves[i] = find(smaller(slot, count - 1));
+        moves[i].exists &= slot < count;
+      }
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        if (moves[i].exists) loaded.packs[i] = at<Piece>(global_pointer(moves[i].from));
+      }
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        if (moves[i].exists) at<Piece>(moves[i].to) = loaded.packs[i];
+      }
+    }
+  }
+}
+
+}  // namespace unigpu::detail::reduction

@@ -1,0 +1,111 @@
+"""Plans kernels/reduce.h. A job's first `kept` axes are kept, and its others folded."""
+
+from __future__ import annotations
+
+import math
+import struct
+
+from unigpu._algorithms import boxes, loops
+from unigpu._algorithms.boxes import DESTINATION, SOURCE, Box, K, Wish
+from unigpu._algorithms.folding import Job
+from unigpu._algorithms.layout import DESTINATION_FIELD, SOURCE_FIELD, Layout, divide_up
+from unigpu._algorithms.lines import Lines, share_out
+from unigpu._algorithms.partials import Partials
+from unigpu._algorithms.plan import SCRATCH, THREADS, Address, Launch, leading
+from unigpu._operators.code import instance
+from unigpu._runtime.code.kernel import Kernel
+
+# What follows the lines in `ReducePlan`.
+_TAIL, _INT = struct.Struct("=q6i16s16s"), struct.Struct("=i")
+
+# A longer chain of additions into one float loses accuracy that NumPy's pairwise sum keeps.
+_LONGEST_CHAIN = 2048
+# An item costs as much to find and to keep as this many elements do to fold.
+_SHORTEST_LINE = 16
+# A block goes through about this many boxes in the time that a second launch costs.
+_BOXES_WORTH_A_LAUNCH = 3
+
+
+class _Shape:
+    """A box, and how its threads share it."""
+
+    def __init__(self, job: Job, kept: int, volume: int) -> None:
+        self.box = box = Box(job.layout, job.itemsizes, job.addresses)
+        order, extents, self.threads = box.order(SOURCE), box.extents, K.get("threads", THREADS)
+        folded = range(kept, len(extents))
+        axis = max(folded, key=lambda a: min(extents[a], _SHORTEST_LINE))
+        values = math.prod(extents[kept:])
+        is_short = values * self.threads * K.get("short", 1) <= volume
+        if is_short:
+            for a in folded:
+                box.resize(a, extents[a])
+        box.grow(volume, Wish(order, K.get("weight", 3)), Wish([axis]))
+        self.lines = lines = Lines(box, axis)
+        box.lay_out(SOURCE, ends_run=lines.run_end(job.itemsizes[SOURCE]))
+        self.results = math.prod(box.sides[:kept])
+        self.kept_axes = [a for a in lines.axes if a < kept]
+        self.other_axes = [a for a in lines.axes if a >= kept]
+        self.depth, self.totals, self.combs = 1, 0, 0
+        if is_short and self.results >= K.get("comb", 2) * self.threads:
+            combed = max(self.kept_axes, key=box.sides.__getitem__)
+            teeth = divide_up(box.sides[combed], 8 if job.total_bytes <= 16 else 1)
+            box.combed, self.combs = (combed, teeth), self.results // box.sides[combed] * teeth
+            self.kept_axes[self.kept_axes.index(combed)] = -1
+            return
+        self.depth = max(1, min(self.threads // lines.count, lines.length // 4))
+        self.totals = box.reserve(lines.count * self.depth * job.total_bytes)
+        pitch = 1
+        for a in self.kept_axes + self.other_axes:
+            box.pitches[DESTINATION][a], pitch = pitch, pitch * box.sides[a]
+
+
+def _join(kernel: Kernel, job: Job, partials: Partials, splits: int) -> Launch:
+    """Blocks are narrow where that gives every multiprocessor one."""
+    most = loops.power_of_two_within(boxes.usual_shared_bytes(job.device) // job.total_bytes)
+    threads = min(THREADS, most)
+    width = partials.results // (2 * job.device.properties.multiprocessor_count)
+    width = min(loops.power_of_two_within(max(width, 4 * threads // splits)), threads)
+    kept = Layout(job.layout.axes[: partials.kept], job.layout.destination_offset)
+    parameters = [kept.pack(), job.code.data, _INT.pack(splits), _INT.pack(width)]
+    addresses = [Address(0, DESTINATION_FIELD), Address(SCRATCH, SOURCE_FIELD)]
+    blocks = divide_up(partials.results, width)
+    return Launch(kernel, parameters, addresses, blocks, threads, threads * job.total_bytes)
+
+
+def reduce(job: Job, kept: int) -> tuple[list[Launch], int]:
+    """The launches, and their bytes of scratch."""
+    device, (fold, _, output) = job.device, job.arguments
+    first, second = job.compile(
+        "reduce.h",
+        instance("reduce_kernel", *job.arguments, job.alignment),
+        instance("join_kernel", fold, output, job.alignment),
+    )
+    volume = int(boxes.usual_shared_bytes(device) * K.get("fill", 1.1)) // job.itemsizes[SOURCE]
+    shape = boxes.fitted(device, volume, lambda volume: _Shape(job, kept, volume))
+    box, partials = shape.box, Partials(job, kept)
+    counts = box.counts()
+    groups, per_group = math.prod(counts[:kept]), math.prod(counts[kept:])
+    splits = 1
+    if per_group > _BOXES_WORTH_A_LAUNCH:
+        # Many short blocks even out the end of the launch, but each costs its partial results.
+        resident = boxes.resident_blocks(device)
+        cheap = job.input_bytes // (K.get("cheap", 256) * partials.split_bytes)
+        splits = min(divide_up(resident * K.get("waves", 4), groups), per_group // K.get("least", 2))
+        splits = max(min(splits, cheap), min(divide_up(resident * K.get("minwaves", 1), groups), per_group))
+        splits = min(max(splits, divide_up(per_group, _LONGEST_CHAIN)), partials.most_splits)
+    sharing = share_out(device, groups, per_group, splits, K.get("each", 1))
+
+    is_split = sharing.splits > 1
+    if is_split:
+        box.layout = partials.first_layout()
+    order = [*range(kept, len(counts)), *range(kept)]
+    packed, listed = shape.lines.pack(order, sharing, shape.depth, shape.totals, device)
+    combed, teeth = box.combed or (0, 0)
+    sizes = shape.results, shape.combs, order.index(combed), teeth, shape.lines.count // shape.results
+    lists = listed(shape.kept_axes), listed(shape.other_axes)
+    parameters = [packed + _TAIL.pack(partials.split_bytes, *sizes, 0, *lists), job.code.data]
+    addresses = leading(SCRATCH if is_split else 0, 1)
+    launch = Launch(first, parameters, addresses, sharing.blocks, shape.threads, box.shared_bytes)
+    if not is_split:
+        return [launch], 0
+    return [launch, _join(second, job, partials, sharing.splits)], sharing.splits * partials.split_bytes
