@@ -101,6 +101,52 @@ def _run(job: _Job) -> Launch:
     return strided_launch(kernel, job.layout, job.code.data, blocks, THREADS, takes_run=True)
 
 
+def tile_shape(itemsize: int, lanes: int, nbytes: int = 16384) -> tuple[int, int]:
+    """Width and height, or zeros if an element spans enough of a cache line to need no tile."""
+    if itemsize > CACHE_LINE // 2:
+        return 0, 0
+    power = min(nbytes // itemsize, 8 * THREADS * lanes).bit_length() - 1
+    return 1 << (power + 1) // 2, 1 << power // 2
+
+
+def _margin(job: _Job, operand: int, axis: int) -> int:
+    """`lanes`, if some of the operand's rows along this axis start inside a pack."""
+    size = (job.code.lhs, job.code.rhs)[operand].itemsize
+    strides = [a[1 + operand] for k, a in enumerate(job.layout.axes) if k != axis]
+    is_skewed = math.gcd(job.addresses[operand], *strides) % (job.lanes * size)
+    return job.lanes if job.lanes > 1 and is_skewed else 0
+
+
+def _in_tiles(job: _Job) -> Launch | None:
+    (x, y, *others), lanes = job.layout.axes, job.lanes
+    if not K.get("tiles") or (x.destination, y.source) != (job.code.lhs.itemsize, job.code.rhs.itemsize):
+        return None
+    large = lanes > 1 and job.itemsize > 1 and K["tiles"] != "small"
+    width, height = tile_shape(job.itemsize, lanes, 16384 << large)
+    if not width:
+        return None
+    margin_x, margin_y = _margin(job, DESTINATION, 0), _margin(job, SOURCE, 1)
+    columns = divide_up(x.extent + max(margin_x - 1, 0), width - margin_x)
+    rows = divide_up(y.extent, height - margin_y)
+    if x.extent * y.extent < K.get("full", 0.7) * columns * width * rows * height:
+        return None
+    kernel = job.compile("elementwise.h", "tiles_kernel", width, height, K["tiles"] != "both" or bool(margin_x or margin_y))
+    blocks = columns * rows * math.prod(axis.extent for axis in others)
+    return strided_launch(kernel, job.layout, job.code.data, blocks, THREADS, takes_run=False)
+
+
+def _in_rows(job: _Job) -> Launch | None:
+    (x, y, *others), lanes = job.layout.axes, job.lanes
+    is_dense = (x.destination, x.source) == (job.code.lhs.itemsize, job.code.rhs.itemsize)
+    if not K.get("rows") or not is_dense or x.extent < 32 * lanes or y.extent < 16:
+        return None
+    depth = unroll(lanes * job.itemsize)
+    items = x.extent // lanes + x.extent % lanes + _margin(job, DESTINATION, 0)
+    items *= divide_up(y.extent, depth) * math.prod(axis.extent for axis in others)
+    kernel = job.compile("elementwise.h", "rows_kernel", depth)
+    return strided_launch(kernel, job.layout, job.code.data, divide_up(items, THREADS), THREADS, takes_run=False)
+
+
 def _in_loops(job: _Job) -> Launch:
     layout, size, device = job.layout, job.itemsize, job.device
     sides = [axis.extent for axis in layout.axes[:2]]
@@ -137,6 +183,8 @@ class _Shape:
 
 def _in_boxes(job: _Job) -> Launch:
     device = job.device
+    if launch := _in_tiles(job) or _in_rows(job):
+        return launch
     kernel = job.compile("box_update.h", "update_kernel", job.lanes)
     held = job.code.rhs.itemsize + job.code.lhs.itemsize * job.fetches
     volume = int(boxes.usual_shared_bytes(device) * K.get("fill", 1)) // held

@@ -1,7 +1,7 @@
 // The kernels of apply, fold and copy: one for each method that the planner may choose.
 #pragma once
 
-#include <unigpu/reduction/rows.h>
+#include <unigpu/reduction/tiles.h>
 
 namespace unigpu::detail::reduction {
 
@@ -24,6 +24,18 @@ __global__ void __launch_bounds__(kThreads)
                uint64_t source_stride, uint64_t count, typename U::Data data) {
   update_rows<U, Packed ? U::kLanes : 1, Walk::kRun, Unroll>(
       run_layout(destination, destination_stride, source, source_stride, count), data);
+}
+
+template <class U, int Unroll>
+__global__ void __launch_bounds__(kThreads)
+    rows_kernel(const ReductionLayout layout, typename U::Data data) {
+  update_rows<U, U::kLanes, Walk::kStacked, Unroll>(layout, data);
+}
+
+template <class U, int Width, int Height, bool Skewed>
+__global__ void __launch_bounds__(kThreads)
+    tiles_kernel(const ReductionLayout layout, typename U::Data data) {
+  update_tiles<U, U::kLanes, Width, Height, Skewed>(layout, data);
 }
 
 }  // namespace unigpu::detail::reduction
