@@ -16,7 +16,7 @@ MOST_AXES = 16
 CORNERS = 32
 
 _HEAD = struct.Struct("=3q2i")
-_IMAGE = struct.Struct("=5i4xq2iiIiIiI16s")
+_IMAGE = struct.Struct("=6iq2iiIiIiI16s")
 _AXIS = struct.Struct("=4qiI4i")
 _CORNER_BYTES, _ROW_BYTES = 32, 16
 _SECTOR_BYTES = 32
@@ -82,6 +82,7 @@ class Image(NamedTuple):
     is_dense: bool = False
     row_count: int = 0
     swizzle: int = 0
+    modulus: int = PACK_BYTES
     step: int = 0
     run: Sequence[int] = ()
     inner: int = 1
@@ -188,7 +189,7 @@ class Box:
 
         # Where a run may start, in a chunk.
         starts = [s * (side if a in run else 1) for a, (s, side, extent) in enumerate(zip(strides, sides, extents, strict=True)) if side < extent or a not in run]
-        C = K.get("D", {}).get("CONG", 16)
+        C = PACK_BYTES if (run and run[-1] == ends_run) or (spread and K.get("sp16")) else K.get("C", 32)
         skew = C - math.gcd(C, self._addresses[operand], *starts)
         moves = divide_up(span + skew, PACK_BYTES) if is_dense else length
         moves += moves % 2 * (C > 16 and is_dense)
@@ -217,7 +218,7 @@ class Box:
         self.shared_bytes += -self.shared_bytes % K.get("align", 128) + K.get("off", 0)
         start = self.reserve(divide_up(span + C, 128) * 128) if is_held else 0
         image = self.images[operand] = Image(
-            start, table, is_dense, row_count, swizzle, step, run, inner, moves, length // lanes, singles, rows
+            start, table, is_dense, row_count, swizzle, C, step, run, inner, moves, length // lanes, singles, rows
         )
         return image
 
@@ -242,7 +243,7 @@ class Box:
             last_axis = number(image.run[-1]) if image.run else len(order)
             parts.append(
                 _IMAGE.pack(
-                    *image[:6],
+                    *image[:7],
                     last_axis,
                     image.inner,
                     *divisor(image.moves),

@@ -27,7 +27,7 @@ class _Prefixes:
     """A box, and how its lines get what comes before them."""
 
     def __init__(self, job: Job, volume: int, most_steps: int | None = None) -> None:
-        self._job, self.threads = job, K.get("D", {}).get("TH", 128)
+        self._job, self.threads = job, 128 if most_steps else K.get("D", {}).get("TH", 256)
         self.box = box = Box(job.layout, job.itemsizes, job.addresses)
         self._shape(volume, most_steps)
         self.lines = lines = Lines(box, 0)
@@ -42,14 +42,14 @@ class _Prefixes:
         splits = 1
         if groups < limits.multiprocessor_count * K.get("groups", 3) or self._is_narrow:
             room = (SCRATCH_BYTES - 4096) * 3 // 4 // (groups * self._node_bytes)
-            each = min(K.get("least", 1), math.prod(counts) // boxes.resident_blocks(job.device))
+            each = min(8 if most_steps else 1, math.prod(counts) // boxes.resident_blocks(job.device))
             splits = max(1, min(counts[0] // max(each, 1), room))
         self._sharing = share_out(job.device, groups, counts[0], splits, K.get("each", 1))
         self._groups = groups
 
         # No less than the size of a `Partial`.
         self.partial_bytes = 2 * 4 if job.total_bytes <= 4 else divide_up(job.total_bytes, 8) * 8 + 8
-        self._bits = K.get("D", {}).get("RBITS", 2)
+        self._bits = 2
         self._height = divide_up((self._sharing.splits - 1).bit_length(), self._bits)
         has_totals = self.depth > 1 or counts[0] > 1 or most_steps is not None
         row_bytes = lines.count * self.partial_bytes * has_totals
@@ -89,7 +89,11 @@ class _Prefixes:
         most = volume // box.volume
         if most_steps is not None:
             most = min(most, threads // box.volume * most_steps)
-        box.cut(0, max(most, 1))
+        depth, period = threads // box.volume, max(1, 128 // self._job.itemsizes[SOURCE])
+        if K.get("steps", 1) and box.volume.bit_count() > 1 and depth >= 8 and most < extent and most // depth > period:
+            box.resize(0, depth * ((most // depth - 1) // period * period + 1))
+        else:
+            box.cut(0, max(most, 1))
 
     def lay_out_source(self) -> None:
         self.box.lay_out(SOURCE, ends_run=self.lines.run_end(self._job.itemsizes[SOURCE]))
@@ -128,7 +132,7 @@ def scan(job: Job, is_inclusive: bytes) -> tuple[list[Launch], int]:
     # Then each result can take its value's place in shared memory.
     is_alike = (
         size == job.itemsizes[SOURCE]
-        and job.addresses[0] % PACK_BYTES == job.addresses[1] % PACK_BYTES
+        and job.addresses[0] % 32 == job.addresses[1] % 32
         and all(axis.destination == axis.source for axis in job.layout.axes)
     )
 
@@ -143,8 +147,10 @@ def scan(job: Job, is_inclusive: bytes) -> tuple[list[Launch], int]:
         return prefixes
 
     held = job.itemsizes[SOURCE] + size * (not is_alike)
-    volume = int(boxes.usual_shared_bytes(job.device) * K.get("fill", 1.05)) // held
-    return boxes.fitted(job.device, volume, plan).launches(kernels, b"", [is_inclusive], False)
+    volume = int(boxes.usual_shared_bytes(job.device) * K.get("fill", 1.5)) // held
+    prefixes = boxes.fitted(job.device, volume, plan)
+    ahead = K.get("ahead", 132) * (prefixes._sharing.splits > 1 and prefixes._sharing.boxes_per_block == 1)
+    return prefixes.launches(kernels, b"", [is_inclusive, struct.pack("=i", ahead)], False)
 
 
 def segments(job: Job, offsets: Offsets) -> tuple[list[Launch], int]:

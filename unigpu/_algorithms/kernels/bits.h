@@ -13,29 +13,11 @@
 
 namespace unigpu::detail::reduction {
 
+#ifndef TH
+#define TH 256
+#endif
 #ifndef MINB
 #define MINB 4
-#endif
-#ifndef RBITS
-#define RBITS 2
-#endif
-#ifndef CONG
-#define CONG 16
-#endif
-#ifndef UNR
-#define UNR 1
-#endif
-#ifndef PFSTEP
-#define PFSTEP 8
-#endif
-#ifndef TH
-#define TH 128
-#endif
-#ifndef LESS
-#define LESS 1
-#endif
-#ifndef NAP
-#define NAP 0
 #endif
 constexpr int kPackBytes = 16;  // the widest access of one GPU thread
 

@@ -43,7 +43,8 @@ struct AxisList {
 struct Image {
   int start, table;  // where it and its table of rows lie in shared memory
   int is_dense, row_count;
-  int swizzle, unused;  // see `swizzled`
+  int swizzle;  // see `swizzled`
+  int modulus;
   int64_t step;  // from one element of a run to the next
   int last_axis, inner;  // a run has `inner` elements for each step along its last axis
   Divisor moves;         // the most that one row takes
@@ -192,7 +193,7 @@ class Part {
         corner_(corner),
         origin_(global_pointer(corner.addresses[Operand])),
         length_(image_.inner * corner.side(plan.axes[image_.last_axis])),
-        start(image_.start + (image_.is_dense ? misalignment(origin_, CONG) : 0)) {}
+        start(image_.start + (image_.is_dense ? misalignment(origin_, image_.modulus) : 0)) {}
 
   // Begins to fill the image. It is whole after `finish_staging()`.
   UNIGPU_DETAIL_INLINE void stage() const {
@@ -211,7 +212,7 @@ class Part {
       const int column = image_.moves.split_off(slot);
       const Row row = row_at(slot);
       const char* const run = origin_ + row.offset;
-      const int first = column * kPackBytes - misalignment(run, CONG);
+      const int first = column * kPackBytes - misalignment(run, image_.modulus);
       move = {run + first, chunk_at(start + row.places[Operand] + first), corner_.has(row.coordinates)};
       return first;
     };
@@ -220,7 +221,7 @@ class Part {
     const int highest = nbytes - (is_inside ? 1 : kPackBytes);
     using Chunk = Stored<char, kPackBytes, kPackBytes>;
     if (kCopiesDirectly<Chunk> && image_.row_count == 1) {
-      const int skew = misalignment(origin_, CONG);
+      const int skew = misalignment(origin_, image_.modulus);
       stage_each<Chunk>((highest + skew) / kPackBytes + 1, [&](int slot) {
         const int first = slot * kPackBytes - skew;
         return Move{origin_ + first, chunk_at(start + first), (first >= lowest) & (first <= highest)};
@@ -247,18 +248,16 @@ class Part {
 
   // Asks for the part to be brought into the cache, where a later block will find it.
   UNIGPU_DETAIL_INLINE void prefetch() const {
-#ifdef UNIGPU_CUDA
-    constexpr int kChunks = PFSTEP;
+    constexpr int kChunks = 128 / kPackBytes;
     if (!image_.is_dense) return;
     const int lines = (image_.moves.value + kChunks - 1) / kChunks;
     for (int slot = threadIdx.x; slot < image_.row_count * lines; slot += blockDim.x) {
       const Row row = row_at(slot / lines);
       const int first = slot % lines * kChunks * kPackBytes;
       if (corner_.has(row.coordinates) && first < length_ * kSize) {
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(origin_ + row.offset + first));
+        prefetch_line(origin_ + row.offset + first);
       }
     }
-#endif
   }
 
   // Covers the rows in aligned packs, and what is left at their ends in single elements. Calls
@@ -271,8 +270,7 @@ class Part {
     };
     if constexpr (Lanes > 1) {
       const int count = has_packs ? image_.row_count * image_.packs.value : 0;
-      constexpr int kU = Lanes > 4 ? 1 : UNR;
-#pragma unroll kU
+#pragma unroll 1
       for (int slot = threadIdx.x; slot < count; slot += blockDim.x) {
         int number = slot;
         const int pack = image_.packs.split_off(number);

@@ -33,7 +33,7 @@ struct Partial {
 };
 
 // The board is a tree over each group's splits, with `kBranches` at a node.
-constexpr int kBranchBits = RBITS, kBranches = 1 << kBranchBits;
+constexpr int kBranchBits = 2, kBranches = 1 << kBranchBits;
 
 struct PrefixPlan {
   LinePlan lines;
@@ -141,14 +141,7 @@ class Prefixes {
           totals[i].state = 0;
           if (i < before + posts) are_posted &= read(siblings + i * row, totals[i]);
         }
-        if (!are_posted) {
-#if NAP
-          __nanosleep(NAP);
-#endif
-#ifndef NOWAIT
-          continue;
-#endif
-        }
+        if (!are_posted) continue;
 #pragma unroll
         for (int i = 0; i + 1 < kBranches; ++i) total = total.then(totals[i], data_);
         if (posts) {

@@ -93,7 +93,7 @@ UNIGPU_DETAIL_INLINE int thin_out(typename Fold::Lhs* totals, int count, int res
 }
 
 template <class Fold, class Input, class Output, int Alignment>
-__global__ void __launch_bounds__(256, MINB)
+__global__ void __launch_bounds__(256, 4)
     reduce_kernel(const ReducePlan plan, typename Fold::Data data) {
   using Value = typename Fold::Lhs;
   constexpr int kBatch = sizeof(Value) > 16 ? 1 : 4;

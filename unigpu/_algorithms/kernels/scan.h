@@ -9,8 +9,8 @@
 namespace unigpu::detail::reduction {
 
 template <class Fold, class Input, class Output, int Alignment>
-__global__ void __launch_bounds__(TH, MINB * 256 / TH - LESS)
-    scan_kernel(const PrefixPlan plan, typename Fold::Data data, bool is_inclusive) {
+__global__ void __launch_bounds__(TH, MINB)
+    scan_kernel(const PrefixPlan plan, typename Fold::Data data, bool is_inclusive, int ahead) {
   using Value = typename Fold::Lhs;
   using Total = Partial<Fold>;
   constexpr int kSize = sizeof(Output), kUnroll = sizeof(Value) > 16 ? 1 : 4;
@@ -39,12 +39,11 @@ __global__ void __launch_bounds__(TH, MINB * 256 / TH - LESS)
       const Part<kDestination, Output, Alignment> destination(lines.box, corner);
       const Part<kSource, Input, Alignment> source(lines.box, corner);
       source.stage();
-#ifdef AHEAD
-      if (lines.splits > 1 && share.count == 1 && number + AHEAD < gridDim.x) {
-        const Corner later = corner_of(lines.box, Share(lines, number + AHEAD).first);
+      // A block waits for the slowest load of all before it. From the cache, none is slow.
+      if (kCanPrefetch && ahead && number + ahead < gridDim.x) {
+        const Corner later = corner_of(lines.box, Share(lines, number + ahead).first);
         Part<kSource, Input, Alignment>(lines.box, later).prefetch();
       }
-#endif
       if (has_carry && pass == 0 && stretch.begins()) prefixes.carry(line) = Total::nothing();
       const int side = corner.side(axis);
       const auto steps_of = [&](const Item& item) {

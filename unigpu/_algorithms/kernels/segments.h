@@ -22,7 +22,7 @@ struct SegmentsPlan {
 };
 
 template <class Fold, class Input, class Output, class Offset, int Alignment>
-__global__ void __launch_bounds__(TH, MINB * 256 / TH - LESS)
+__global__ void __launch_bounds__(128, 7)
     segments_kernel(const SegmentsPlan plan, typename Fold::Data data) {
   using Value = typename Fold::Lhs;
   using Total = Partial<Fold>;

@@ -11,7 +11,7 @@ struct Move {
   bool exists;
 };
 
-#if defined(UNIGPU_CUDA) && __CUDA_ARCH__ >= 800 && !defined(REGS)
+#if defined(UNIGPU_CUDA) && __CUDA_ARCH__ >= 800
 // These copies take no registers, so any number can be under way.
 template <class Piece>
 constexpr bool kCopiesDirectly = sizeof(Piece) == alignof(Piece) && sizeof(Piece) >= 4;
@@ -20,18 +20,22 @@ template <int Size>
 UNIGPU_DETAIL_INLINE void copy_directly(const Move& move) {
   const unsigned to = unsigned(__cvta_generic_to_shared(move.to));
   if constexpr (Size == kPackBytes) {
-#if defined(CA)
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"(to), "l"(move.from));
-#elif defined(PF128)
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(move.from));
-#elif defined(PF256)
+#if defined(PF256)
     asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(to), "l"(move.from));
-#else
+#elif defined(PF0)
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(move.from));
+#else
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(move.from));
 #endif
   } else {
     asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(move.from), "n"(Size));
   }
+}
+
+constexpr bool kCanPrefetch = true;
+
+UNIGPU_DETAIL_INLINE void prefetch_line(const char* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 UNIGPU_DETAIL_INLINE void finish_staging() {
@@ -45,6 +49,10 @@ constexpr bool kCopiesDirectly = false;
 template <int Size>
 UNIGPU_DETAIL_INLINE void copy_directly(const Move& move);
 
+constexpr bool kCanPrefetch = false;
+
+UNIGPU_DETAIL_INLINE void prefetch_line(const char*) {}
+
 UNIGPU_DETAIL_INLINE void finish_staging() { __syncthreads(); }
 #endif
 
@@ -52,8 +60,7 @@ UNIGPU_DETAIL_INLINE void finish_staging() { __syncthreads(); }
 template <class Piece, class Find>
 UNIGPU_DETAIL_INLINE void stage_each(int count, Find find) {
   if constexpr (kCopiesDirectly<Piece>) {
-    constexpr int kU = UNR;
-#pragma unroll kU
+#pragma unroll 1
     for (int slot = threadIdx.x; slot < count; slot += blockDim.x) {
       const Move move = find(slot);
       if (move.exists) copy_directly<sizeof(Piece)>(move);

@@ -109,7 +109,7 @@ struct Between {
 __device__ __forceinline__ int normalized_bits(Described texture, int axis) {
   int width = texture->extent[0], height = texture->extent[1];
   int side = axis == 2 ? 0 : width < height ? height : width;
-  return side > 1 << 16 ? 23 : side > 1 << 13 || texture->extent[2] > 2560 ? 22 : 21;
+  return side > 1 << 16 ? 23 : side > 1 << 13 || texture->extent[2] > 2300 ? 22 : 21;
 }
 
 template <class Real>
