@@ -2,11 +2,14 @@
 
 import dataclasses
 import pickle
+import re
 
 import numpy as np
 import pytest
 
 import unigpu
+from unigpu._operators import plain
+from unigpu.testing.conformance.reduction_support import UFUNCS
 
 VALID = {"lhs": np.int32, "identity": 0, "apply": "lhs += rhs;"}
 
@@ -96,6 +99,8 @@ def test_a_pickle_holds_only_the_public_call_as_it_was_made():
         ("i4", 1, "lhs *= rhs", True),
         ("i8", -(2**63), "lhs = max(lhs, rhs);", True),
         ("f4,u1", (np.inf, 255), "lhs.f0 = fminf(lhs.f0, rhs.f0);\n lhs.f1 &= rhs.f1;", True),
+        ("i4", 2**31 - 1, "if (lhs > rhs) lhs = rhs;", True),
+        ("f4", np.inf, "if (lhs > rhs) lhs = rhs;", False),
         ("i8", 0, "lhs = max(lhs, rhs);", False),
         ("f4", 1, "lhs *= rhs;", False),
         ("f4", 0, "lhs -= rhs;", False),
@@ -109,6 +114,48 @@ def test_only_a_plain_apply_is_taken_for_a_fold_unasked(dtype, identity, apply, 
     arguments = {"lhs": dtype, "identity": identity, "apply": apply}
     assert bool(unigpu.ReductionOp("op", **arguments)._definition.prefolded) == folds_first
     assert unigpu.ReductionOp("op", **arguments, fold=apply)._definition.prefolded
+
+
+@pytest.mark.parametrize(
+    ("change", "kinds"),
+    [
+        ({}, ["Sum"]),
+        ({"apply": "lhs = lhs - rhs"}, ["Diff"]),
+        ({"apply": "lhs = rhs - lhs"}, []),
+        ({"apply": "lhs *= rhs"}, []),
+        ({"apply": "lhs = max(rhs, lhs);"}, ["Max"]),
+        ({"apply": "lhs = fmaxf(lhs, rhs);"}, []),
+        ({"apply": "lhs = max(lhs, rhs);", "preamble": "__device__ int max(int, int);"}, []),
+        ({"apply": "lhs += R;", "preamble": "constexpr int R = 1;"}, []),
+        ({"preamble": "#define rhs (2 * rhs)"}, []),
+        ({"lhs": "f8", "rhs": "f4", "fold": ";"}, ["Sum"]),
+        ({"lhs": "f4", "rhs": "f8", "fold": ";"}, []),
+        ({"lhs": "i2"}, []),
+        ({"lhs": "f4", "apply": "lhs = lhs < rhs ? rhs : lhs;"}, []),
+        (
+            {"lhs": "2f4,u4", "apply": "lhs.f0[1] = fminf(lhs.f0[1], rhs.f0[1]); lhs.f1 |= rhs.f1"},
+            ["Other", "Or"],
+        ),
+        ({"lhs": "2f4,u4", "apply": "lhs.f0[1] += rhs.f0[0];"}, []),
+        ({"lhs": "i4,i4", "apply": "lhs.f0 += rhs.f0; lhs.f1 += lhs.f0;"}, []),
+    ],
+)
+def test_only_a_plain_apply_gets_instructions(change, kinds):
+    source = unigpu.ReductionOp("op", **VALID | change)._definition.apply.source
+    (line,) = re.findall(r"struct UnigpuApply.*", source)
+    assert re.findall(r"Kind::k(\w+)", line) == kinds
+
+
+def test_each_plain_form_computes_the_operation_that_it_is_taken_for():
+    forms = [form.replace("L", "lhs").replace("R", "rhs") for form in plain._FORMS if "f" not in form.removeprefix("if")]
+    body = "".join(f"lhs = pair[0]; {form}; *out++ = lhs;" for form in forms)
+    source = f"__global__ void k(const int* pair, int* out) {{ int lhs, rhs = pair[1]; {body} }}"
+    device = unigpu.device("cpu")
+    names = [plain.parse(form, np.dtype(np.int32), "")[0].operation for form in forms]
+    for pair in ([-6, 13], [13, -6]):
+        out = device.empty(len(forms), np.int32)
+        device.compile(source)["k"](device.asarray(pair, np.int32), out, grid=1, block=1)
+        assert out.to_numpy().tolist() == [UFUNCS[name](*pair) for name in names]
 
 
 def test_a_preamble_includes_headers_where_it_says():

@@ -189,7 +189,7 @@ class Box:
 
         # Where a run may start, in a chunk.
         starts = [s * (side if a in run else 1) for a, (s, side, extent) in enumerate(zip(strides, sides, extents, strict=True)) if side < extent or a not in run]
-        C = PACK_BYTES if (run and run[-1] == ends_run) or (spread and K.get("sp16")) else K.get("C", 32)
+        C = PACK_BYTES if (run and run[-1] == ends_run) or (spread and size <= K.get("sp16", 1)) else K.get("C", 32)
         skew = C - math.gcd(C, self._addresses[operand], *starts)
         moves = divide_up(span + skew, PACK_BYTES) if is_dense else length
         moves += moves % 2 * (C > 16 and is_dense)

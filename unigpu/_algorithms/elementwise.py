@@ -187,7 +187,7 @@ def _in_boxes(job: _Job) -> Launch:
         return launch
     kernel = job.compile("box_update.h", "update_kernel", job.lanes)
     held = job.code.rhs.itemsize + job.code.lhs.itemsize * job.fetches
-    volume = int(boxes.usual_shared_bytes(device) * K.get("fill", 1)) // held
+    volume = int(boxes.usual_shared_bytes(device) * K.get("fill", 1.7)) // held
     shape = boxes.fitted(device, volume, lambda volume: _Shape(job, volume))
     box, counts = shape.box, shape.box.counts()
     count = math.prod(counts)
@@ -204,10 +204,13 @@ def _walk(box: Box, counts: Sequence[int]) -> list[int]:
     destination's runs end, then along that where the source's do."""
     order = box.order(DESTINATION)
     ends = [next((a for a in box.order(k) if counts[a] > 1), 0) for k in (DESTINATION, SOURCE)]
-    if K.get("walk", 0) == 1:
+    if K.get("walk") == 3:
+        ends.reverse()
+    elif K.get("walk") == 2:
+        ends.reverse()
         ends.sort(key=counts.__getitem__)
-    if K.get("walk", 0) == 2:
-        ends = []
+    else:
+        ends.sort(key=counts.__getitem__)
     return list(dict.fromkeys([*ends, *order]))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from unigpu._lazy import importing
+from unigpu._operators import plain
 from unigpu._operators.code import NO_DATA, OperatorCode
 from unigpu._operators.cpp_types import (
     NAMESPACE,
@@ -21,7 +22,7 @@ from unigpu._operators.cpp_types import (
     includes_for,
     is_identifier,
 )
-from unigpu._operators.statements import including_outside, is_plainly_a_fold
+from unigpu._operators.preamble import including_outside
 from unigpu._operators.values import as_element
 from unigpu._runtime.arrays.layout import as_dtype
 
@@ -123,6 +124,9 @@ def define_user_operator(
     for role, dtype in zip(("lhs", "rhs", "data"), (left, right, *data_dtypes), strict=False):
         types |= {role: structs.aligned_type_of(dtype), f"stored_{role}": structs.type_of(dtype)}
     scope = f"unigpu_operator_{name}"
+    statements = plain.parse(apply, left, preamble)
+    apply_members = plain.atomic_members(statements, left, right)
+    fold_members = plain.atomic_members(plain.parse(fold, right, preamble), right, right)
     template = Path(__file__).with_name("user_operator.h.in").read_text(encoding="utf-8")
     source = string.Template(template).substitute(
         types,
@@ -133,17 +137,23 @@ def define_user_operator(
         name=name,
         apply=apply,
         fold=fold,
+        apply_members=apply_members,
+        fold_members=fold_members,
     )
 
     data_bytes = record.tobytes() if record is not None and data_dtypes else NO_DATA
-    apply_code = OperatorCode(f"{scope}::UnigpuApply", left, right, source, data_bytes)
+    apply_code = OperatorCode(
+        f"{scope}::UnigpuApply", left, right, source, data_bytes, native=bool(apply_members)
+    )
     fold_code = apply_code
     if (left, apply) != (right, fold):
-        fold_code = replace(apply_code, name=f"{scope}::UnigpuFold", lhs=right)
+        fold_code = replace(apply_code, name=f"{scope}::UnigpuFold", lhs=right, native=bool(fold_members))
     element = as_element(identity, right, f"{name}: identity")
     accumulate = fold_code.with_identity(element.tobytes())
     # Only a fold that is the apply is known to leave scatter's result unchanged. Whoever left it
     # out may never have thought of folding.
-    folds_exactly = fold_code is apply_code and (has_fold or is_plainly_a_fold(apply, element))
+    folds_exactly = fold_code is apply_code and (
+        has_fold or (statements is not None and plain.is_a_fold(statements, element))
+    )
     prefolded = replace(apply_code, source=accumulate.source) if folds_exactly else None
     return Definition(name, apply_code, fold_code, element, accumulate, prefolded)

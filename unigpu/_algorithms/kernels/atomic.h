@@ -39,6 +39,11 @@ constexpr int kNarrowestSwap = 4;
 template <class T>
 constexpr bool kSwappable = is_power_of_two(sizeof(T)) && sizeof(T) <= kWidestSwap;
 
+template <class T, int Alignment>
+UNIGPU_DETAIL_INLINE bool is_aligned(const char* address) {
+  return alignof(T) <= Alignment || misalignment(address, alignof(T)) == 0;
+}
+
 // A read that is not torn and is not served by a stale cache.
 template <class W>
 UNIGPU_DETAIL_INLINE W peek(W* word) {
@@ -124,8 +129,38 @@ UNIGPU_DETAIL_INLINE void store_by_atomics(char* address, const T& value) {
   }
 }
 
-template <class T, int Alignment, bool Shared, class Change>
-UNIGPU_DETAIL_INLINE void update_under_lock(char* address, unsigned* lock, Change change) {
+// Whether a plain operator may update the fields of such a struct one by one, without the lock.
+template <class T>
+constexpr bool kHasAtomicFields = (alignof(T) == 4 || alignof(T) == 8) && sizeof(T) <= 128;
+
+// So the holder of the lock swaps each word in. Where one has changed, it starts again from that.
+template <class T, class Change>
+UNIGPU_DETAIL_INLINE void update_by_words(char* address, Change change) {
+  using W = Word<alignof(T)>;
+  constexpr int kCount = sizeof(T) / sizeof(W);
+  W* const words = &at<W>(address);
+  Pack<W, kCount> seen;
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) seen.lanes[i] = peek(words + i);
+  for (uint32_t left = ~0u >> (32 - kCount); left;) {
+    T value = bit_cast<T>(seen);
+    change(value);
+    const auto desired = bit_cast<Pack<W, kCount>>(value);
+    Pack<W, kCount> found = seen;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      if (!(left >> i & 1) || desired.lanes[i] == seen.lanes[i]) continue;
+      found.lanes[i] =
+          atomic_compare_exchange<Scope::device>(words + i, seen.lanes[i], desired.lanes[i]);
+    }
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) left &= ~(uint32_t(found.lanes[i] == seen.lanes[i]) << i);
+    seen = found;
+  }
+}
+
+template <bool Shared, class Work>
+UNIGPU_DETAIL_INLINE void under_lock(unsigned* lock, Work work) {
   const auto fence = [] { Shared ? __threadfence_block() : __threadfence(); };
 
   // The lock is released inside the iteration that took it. Lanes in lockstep would otherwise wait
@@ -134,13 +169,7 @@ UNIGPU_DETAIL_INLINE void update_under_lock(char* address, unsigned* lock, Chang
   for (bool again = true; again;) {
     if (waiting && atomicCAS(lock, 0u, 1u) == 0u) {
       fence();
-      T value = load<T, Alignment>(address);
-      change(value);
-      if constexpr (Shared) {
-        store_by_atomics(address, value);
-      } else {
-        store<Alignment>(address, value);
-      }
+      work();
       fence();
       atomicExch(lock, 0u);
       waiting = false;
@@ -164,7 +193,14 @@ UNIGPU_DETAIL_INLINE void update_atomically(char* address, Change change) {
     }
     const uint64_t element = reinterpret_cast<uint64_t>(address) / sizeof(T);
     unsigned* const locks = global_pointer<unsigned>(reinterpret_cast<uint64_t>(unigpu_lock_table));
-    update_under_lock<T, Alignment, false>(address, locks + element % kLockCount, change);
+    under_lock<false>(locks + element % kLockCount, [&] {
+      if constexpr (kHasAtomicFields<T> && sizeof(T) > alignof(T)) {
+        if (is_aligned<T, Alignment>(address)) return update_by_words<T>(address, change);
+      }
+      T value = load<T, Alignment>(address);
+      change(value);
+      store<Alignment>(address, value);
+    });
   }
 }
 

@@ -25,6 +25,13 @@ struct Truth {
   UNIGPU_DETAIL_INLINE operator bool() const { return byte != 0; }
 };
 
+// A number in a struct, which an operator updates from the same one on the right and nothing else.
+template <class T, int Offset, Kind K>
+struct Field {};
+
+template <class... Fields>
+struct FieldList {};
+
 template <class L, class R, class D = NoData>
 struct Operator {
   using Lhs = L;
@@ -32,6 +39,7 @@ struct Operator {
   using Data = D;
   // If not kOther, apply is this operation on Lhs values, so an atomic instruction may do it.
   static constexpr Kind kKind = Kind::kOther;
+  using Fields = FieldList<>;  // If there are any, apply does nothing but update those.
   static constexpr bool kReadsLhs = true;
 };
 

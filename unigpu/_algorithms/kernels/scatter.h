@@ -146,7 +146,9 @@ template <class Fold, class Index, class Input, int Alignment, int Batch, bool O
 __global__ void __launch_bounds__(512)
     bins_kernel(const ScatterPlan plan, typename Fold::Data data) {
   using Value = typename Fold::Lhs;
-  constexpr bool kLocked = !OneThread && !(kSwappable<Value> && sizeof(Value) <= 8);
+  using U = Update<Fold, Access::kAtomicOnDevice, kPackBytes>;
+  constexpr bool kLocked =
+      !OneThread && !U::kByFields && !(kSwappable<Value> && sizeof(Value) <= 8);
   const int count = int(plan.bin_count), copies = int(plan.copies), all = count * copies;
   Value* const bins = reinterpret_cast<Value*>(private_bins);
   unsigned* const locks = reinterpret_cast<unsigned*>(private_bins) + (all * sizeof(Value) + 3) / 4;
@@ -166,9 +168,13 @@ __global__ void __launch_bounds__(512)
         if constexpr (OneThread) {
           change(bins[slot]);
         } else if constexpr (kLocked) {
-          update_under_lock<Value, kPackBytes, true>(address, locks + slot, change);
+          under_lock<true>(locks + slot, [&] {
+            Value total = load<Value, kPackBytes>(address);
+            change(total);
+            store_by_atomics(address, total);
+          });
         } else {
-          Update<Fold, Access::kAtomicOnDevice, kPackBytes>::one(address, value, data);
+          U::one(address, value, data);
         }
       });
   __syncthreads();

@@ -5,6 +5,26 @@
 
 namespace unigpu::detail::reduction {
 
+// What an operator does to one of its fields.
+template <class Op, class T, int Offset, Kind K>
+struct FieldOperator : Operator<T, T, typename Op::Data> {
+  static constexpr Kind kKind = K;
+
+  static UNIGPU_DETAIL_INLINE void apply(T& lhs, const T& rhs, const typename Op::Data& data) {
+    typename Op::Lhs left = {}, right = {};
+    at<T>(reinterpret_cast<char*>(&left) + Offset) = lhs;
+    at<T>(reinterpret_cast<char*>(&right) + Offset) = rhs;
+    Op::apply(left, right, data);
+    lhs = at<T>(reinterpret_cast<char*>(&left) + Offset);
+  }
+};
+
+template <class Struct, class... T, int... Offset, Kind... K>
+__host__ __device__ constexpr bool are_atomic(FieldList<Field<T, Offset, K>...>) {
+  return sizeof...(T) > 0 && kHasAtomicFields<Struct> &&
+         ((Offset % sizeof(T) == 0 && sizeof(T) <= alignof(Struct)) && ...);
+}
+
 // Every element's address is as aligned as its size, up to `Alignment`.
 template <class Op, Access A, int Alignment>
 struct Update {
@@ -25,12 +45,14 @@ struct Update {
   static constexpr bool kExclusive = A == Access::kExclusive;
   static constexpr bool kFetches = kExclusive && Op::kReadsLhs;
   static constexpr bool kNative = !kExclusive && has_native_atomic<Op, A>();
+  static constexpr bool kByFields = !kExclusive && are_atomic<Lhs>(typename Op::Fields());
   static constexpr int kPlainLanes =
       Alignment == kPackBytes && is_power_of_two(kLhsBytes) && is_power_of_two(kRhsBytes)
           ? larger(1, kPackBytes / larger(kLhsBytes, kRhsBytes))
           : 1;
   // How many adjacent elements one thread should take at once.
   static constexpr int kLanes = kExclusive ? kPlainLanes
+                                : kByFields ? 1
                                 : !kNative
                                     ? larger(1, smaller(kPlainLanes, kWidestSwap / kLhsBytes))
                                 : kSame<Lhs, float> && kWidestSwap == 16 && kPlainLanes == 4 ? 4
@@ -58,7 +80,11 @@ struct Update {
       change(lhs);
       at<Old<Lanes>>(address) = bit_cast<Old<Lanes>>(lhs);
     } else {
-      if constexpr (kNative && Lanes == 1) {
+      if constexpr (kByFields) {
+        if (is_aligned<Lhs, Alignment>(address)) {
+          return each_field(typename Op::Fields(), address, rhs.lanes[0], data);
+        }
+      } else if constexpr (kNative && Lanes == 1) {
         const bool aligned = kLhsBytes <= Alignment || misalignment(address, kLhsBytes) == 0;
         if (aligned && try_native_atomic<Op>(address, rhs.lanes[0])) return;
       } else if constexpr (kNative) {
@@ -77,6 +103,16 @@ struct Update {
     } else {
       commit<1>(address, {}, {{rhs}}, data);
     }
+  }
+
+ private:
+  template <class... T, int... Offset, Kind... K>
+  static UNIGPU_DETAIL_INLINE void each_field(FieldList<Field<T, Offset, K>...>, char* address,
+                                              const Rhs& rhs, const Data& data) {
+    const char* const right = reinterpret_cast<const char*>(&rhs);
+    (Update<FieldOperator<Op, T, Offset, K>, A, kPackBytes>::one(address + Offset,
+                                                                 at<T>(right + Offset), data),
+     ...);
   }
 };
 

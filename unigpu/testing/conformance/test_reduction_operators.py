@@ -110,14 +110,14 @@ def test_a_kernel_calls_built_ins_on_a_vendor_type_and_on_mixed_types(unigpu_dev
         assert total.to_numpy() == values.sum(dtype=lhs)
 
 
-def test_a_kernel_and_scatter_share_the_locks_of_one_array(unigpu_device, users):
+@pytest.mark.parametrize("apply", ["lhs.count += +rhs.count;", "lhs.count += rhs.count;"])
+def test_a_kernel_and_scatter_lose_nothing_in_one_array(unigpu_device, users, apply):
+    """The kernel takes a lock. So does the first operator, while the second has an instruction."""
     count, rounds = 3000, 4
     index, values = pattern(count, np.int32) % 5, pattern(count, TALLY)
     bins = Guarded(unigpu_device, np.zeros(5, TALLY))
-    # With a fold of its own, scatter does not fold first, and takes a lock for each value.
-    spread = unigpu.ReductionOp(
-        "unfolded", lhs=TALLY, identity=tally.identity, apply="lhs.count += rhs.count;", fold=";"
-    )
+    # With a fold of its own, scatter does not fold first.
+    spread = unigpu.ReductionOp("unfolded", lhs=TALLY, identity=tally.identity, apply=apply, fold=";")
     device_index, device_values = unigpu_device.asarray(index), unigpu_device.asarray(values)
     spread.scatter(unigpu_device.zeros(5, TALLY), device_index, device_values)
     unigpu_device.synchronize()

@@ -57,6 +57,28 @@ def test_structured_elements(unigpu_device, bins):
     left.check()
 
 
+@pytest.mark.parametrize(("bins", "offset"), [(7, 0), (3000, 0), (7, 4)])
+@pytest.mark.parametrize("layout", ["i4,f4,u4", "f8,f8,i8"])
+def test_a_plain_operator_updates_each_field(unigpu_device, layout, bins, offset):
+    code = "lhs.f0 += rhs.f0; lhs.f1 = fmax(lhs.f1, rhs.f1); if (rhs.f2 < lhs.f2) lhs.f2 = rhs.f2;"
+    identity = 0, -np.inf, np.iinfo(layout[-2:]).max
+    op = unigpu.ReductionOp("plain", lhs=layout, identity=identity, apply=code)
+    index = random_index(bins, 9001)
+    left = Operand(unigpu_device, (bins,), layout, offset=offset)
+    right = Operand(unigpu_device, index.shape, layout, seed=1, offset=offset)
+    op.scatter(left.array, unigpu_device.asarray(index), right.array)
+    for field, ufunc in {"f0": np.add, "f1": np.fmax, "f2": np.minimum}.items():
+        ufunc.at(left.host[field], index, right.host[field])
+    left.check()
+
+
+def test_a_plain_sum_keeps_subnormal_numbers(unigpu_device):
+    op = unigpu.ReductionOp("plain", lhs=np.float32, identity=0, apply="lhs = rhs + lhs;")
+    bins, values = unigpu_device.zeros(2, np.float32), np.full(600, 2.0**-140, np.float32)
+    op.scatter(bins, unigpu_device.asarray(np.arange(600) % 2), unigpu_device.asarray(values))
+    assert bins.to_numpy().tolist() == [300 * 2.0**-140] * 2
+
+
 @pytest.mark.parametrize(
     ("row", "view"),
     [
