@@ -7,21 +7,23 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
-from unigpu._algorithms.layout import PACK_BYTES, Layout, divide_up
+from unigpu._algorithms.layout import CACHE_LINE, PACK_BYTES, SECTOR_BYTES, Layout, divide_up
 from unigpu._algorithms.plan import THREADS
 from unigpu._runtime.device import Device
+from unigpu._algorithms.compiling import K
 
 DESTINATION, SOURCE = 0, 1
 MOST_AXES = 16
 CORNERS = 32
+BANKS_BYTES = 128
+"""Addresses in shared memory that are this far apart lie in the same bank."""
 
 _HEAD = struct.Struct("=3q2i")
-_IMAGE = struct.Struct("=6iq2iiIiIiI16s")
+_IMAGE = struct.Struct("=6iq2iiIiIiIiI16s")
 _AXIS = struct.Struct("=4qiI4i")
 _CORNER_BYTES, _ROW_BYTES = 32, 16
-_SECTOR_BYTES = 32
 _MOST_VOLUME = 1 << 15  # so that a coordinate fits 15 bits
-
+_MOST_SHARED_BYTES = 56 << 10  # so that a place in an image fits 16 bits
 
 
 class _HasBox(Protocol):
@@ -30,7 +32,6 @@ class _HasBox(Protocol):
 
 
 Shape = TypeVar("Shape", bound=_HasBox)
-from unigpu._algorithms.compiling import K
 
 
 def divisor(value: int) -> tuple[int, int]:
@@ -50,16 +51,16 @@ def resident_blocks(device: Device) -> int:
     return limits.multiprocessor_count * max(1, limits.max_threads_per_multiprocessor // THREADS)
 
 
-def boxes_per_block(device: Device, count: int, wanted: int) -> int:
-    """As many as are wanted, as long as there are blocks enough for the device, and not too many."""
+def pieces_per_block(device: Device, count: int) -> int:
+    """One, unless no grid is that large. Neighbours share cache lines, so they are best done at
+    the same time, by different blocks."""
     limits = device.properties
-    most_blocks = min(limits.max_grid[0], limits.max_threads_per_axis // THREADS)
-    return max(min(wanted, count // (2 * resident_blocks(device))), divide_up(count, most_blocks))
+    return divide_up(count, min(limits.max_grid[0], limits.max_threads_per_axis // THREADS))
 
 
 def fitted(device: Device, volume: int, shape: Callable[[int], Shape]) -> Shape:
     """What `shape` makes of a volume up to this one, with a box that fits shared memory."""
-    room = min(device.properties.max_shared_bytes // 2, K.get("room", 48) << 10)
+    room = min(device.properties.max_shared_bytes // 2, K.get("room", 56) << 10)
     volume = max(1, min(volume, _MOST_VOLUME))
     while True:
         result = shape(volume)
@@ -87,9 +88,19 @@ class Image(NamedTuple):
     run: Sequence[int] = ()
     inner: int = 1
     moves: int = 1
-    packs: int = 1
-    singles: int = 1
+    pieces: Sequence[int] = (0, 0, 0)
     rows: Sequence[int] = ()
+
+
+def _pieces(length: int, last: int, lanes: int, granule: int) -> list[int]:
+    """The most packs, fours and single elements in a run of this length, or of the `last` box's,
+    that starts at a multiple of `granule` elements."""
+
+    def beside(wider: int, width: int) -> int:
+        left = max(length % wider, last % wider) + wider * (granule < wider)
+        return min(length, left, 2 * (wider - width)) // width
+
+    return [length // lanes, beside(lanes, 4) if lanes > 4 else 0, beside(min(lanes, 4), 1)]
 
 
 class Box:
@@ -136,12 +147,12 @@ class Box:
                 self.cut(axis, volume * sides[axis] // self.volume)
 
     def cut(self, axis: int, most: int) -> None:
-        """Into nearly equal parts of at most this length, which begin on sectors if they can."""
+        """Into nearly equal parts of at most this length, which begin on cache lines if they can."""
         extent, granule = self.extents[axis], 1
         if most < extent:
             for strides in self.strides:
-                wanted = K.get("sector", 128) // math.gcd(K.get("sector", 128), strides[axis])
-                granule = max(granule, min(wanted, 1 << max(0, most.bit_length() - K.get("gshift", 3))))
+                wanted = CACHE_LINE // math.gcd(CACHE_LINE, strides[axis])
+                granule = max(granule, min(wanted, 1 << max(0, most.bit_length() - 3)))
         parts = divide_up(extent, most // granule * granule)
         self.resize(axis, divide_up(extent, parts * granule) * granule)
 
@@ -163,12 +174,14 @@ class Box:
         most_inner: int = _MOST_VOLUME,
         ends_run: int | None = None,
         spread: tuple[int, int] | None = None,
+        modulus: int = SECTOR_BYTES,
         is_held: bool = True,
     ) -> Image:
         """Plans an operand's rows, and its image if it `is_held` in shared memory.
 
         It is written in packs of `lanes`. A run ends at the axis `ends_run`, or before its inner
         axes pass `most_inner` elements. `spread` is an axis that threads read every so many steps.
+        With a `modulus` of a sector no sector is fetched twice, but padding parts banks less well.
         """
         strides, sides, pitches = self.strides[operand], self.sides, self.pitches[operand]
         size, extents = self._itemsizes[operand], self.extents
@@ -187,38 +200,42 @@ class Box:
                 break
         rows, is_dense, span = axes[len(run) :], step == size, length * size
 
-        # Where a run may start, in a chunk.
-        starts = [s * (side if a in run else 1) for a, (s, side, extent) in enumerate(zip(strides, sides, extents, strict=True)) if side < extent or a not in run]
-        C = PACK_BYTES if (run and run[-1] == ends_run) or (spread and size <= K.get("sp16", 1)) else K.get("C", 32)
-        skew = C - math.gcd(C, self._addresses[operand], *starts)
-        moves = divide_up(span + skew, PACK_BYTES) if is_dense else length
-        moves += moves % 2 * (C > 16 and is_dense)
-        skew %= 16
+        if run and run[-1] == ends_run:
+            modulus = PACK_BYTES
+
+        # Every run starts at a multiple of this.
+        granule = math.gcd(modulus, self._addresses[operand])
+        for a, stride in enumerate(strides):
+            if a not in run or sides[a] < extents[a]:
+                granule = math.gcd(granule, stride * sides[a] if a in run else stride)
+        moves = length
+        if is_dense:
+            moves = divide_up(span + modulus - granule, modulus) * modulus // PACK_BYTES
+
         row_count, swizzle = 1, 0
         for a in rows:
-            # Rows share no chunk, and an odd number of chunks puts the next in other banks.
-            span += PACK_BYTES - 1 if is_dense and (skew or row_count == 1) else 0
-            pitch = span + (strides[a] - span) % C if is_dense else span
+            # Rows share no chunk, and the gap puts the next row in other banks.
+            span += PACK_BYTES - 1 if is_dense and (granule < PACK_BYTES or row_count == 1) else 0
+            pitch = span + (strides[a] - span) % modulus if is_dense else span
             pitches[a], span = pitch, pitch * (sides[a] - 1) + span
-            if is_dense and spread and a == spread[0] and pitch * spread[1] % (2 * C) == 0:
-                self.spreads[a] = C
-                span += sides[a] // spread[1] * C
+            if is_dense and spread and a == spread[0] and pitch * spread[1] % (2 * modulus) == 0:
+                self.spreads[a] = modulus
+                span += sides[a] // spread[1] * modulus
             row_count *= sides[a]
-        if is_dense and spread and spread[0] in run and K.get("swizzle", 1):
+        if is_dense and spread and spread[0] in run:
             apart = pitches[spread[0]] * spread[1]
             if apart % (2 * PACK_BYTES) == 0:
-                swizzle = max(apart & -apart, 128).bit_length() - 5
+                swizzle = max(apart & -apart, BANKS_BYTES).bit_length() - 5
 
-        singles = length
+        pieces = [0, 0, length]
         if is_dense and lanes > 1:
             last = inner * (extents[run[-1]] % sides[run[-1]]) if run else 0
-            left = max(length % lanes, last % lanes) + lanes * bool(skew)
-            singles = min(length, left, 2 * lanes - 2)
+            pieces = _pieces(length, last, lanes, granule // size)
         table = self.reserve(row_count * _ROW_BYTES)
-        self.shared_bytes += -self.shared_bytes % K.get("align", 128) + K.get("off", 0)
-        start = self.reserve(divide_up(span + C, 128) * 128) if is_held else 0
+        self.shared_bytes += -self.shared_bytes % BANKS_BYTES
+        start = self.reserve(divide_up(span + modulus, BANKS_BYTES) * BANKS_BYTES) if is_held else 0
         image = self.images[operand] = Image(
-            start, table, is_dense, row_count, swizzle, C, step, run, inner, moves, length // lanes, singles, rows
+            start, table, is_dense, row_count, swizzle, modulus, step, run, inner, moves, pieces, rows
         )
         return image
 
@@ -247,8 +264,7 @@ class Box:
                     last_axis,
                     image.inner,
                     *divisor(image.moves),
-                    *divisor(image.packs),
-                    *divisor(image.singles),
+                    *[field for count in image.pieces for field in divisor(count)],
                     listed(image.rows),
                 )
             )

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from unigpu._algorithms.compiling import compile_kernels, update_type
-from unigpu._algorithms.elementwise import CACHE_LINE, unroll
-from unigpu._algorithms.layout import PACK_BYTES, lanes_in_pack
+from unigpu._algorithms.elementwise import unroll
+from unigpu._algorithms.layout import CACHE_LINE, PACK_BYTES, lanes_in_pack
 from unigpu._algorithms.plan import THREADS
 from unigpu._operators.code import OperatorCode, instance
 from unigpu._operators.definition import Definition

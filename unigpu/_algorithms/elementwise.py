@@ -11,7 +11,10 @@ from unigpu._algorithms import boxes, loops
 from unigpu._algorithms.boxes import DESTINATION, SOURCE, Box, K, Wish, divisor
 from unigpu._algorithms.compiling import compile_kernels, update_type
 from unigpu._algorithms.layout import (
+    CACHE_LINE,
     DESTINATION_FIELD,
+    PACK_BYTES,
+    SECTOR_BYTES,
     SOURCE_FIELD,
     Axis,
     Layout,
@@ -25,14 +28,13 @@ from unigpu._runtime.arrays.array import Array
 from unigpu._runtime.code.kernel import Kernel
 from unigpu._runtime.device import Device
 
-CACHE_LINE = 128
 LAYOUT_ADDRESSES = [Address(0, DESTINATION_FIELD), Address(1, SOURCE_FIELD)]
 
 _WORD = struct.Struct("=q")
 # What follows the box in `UpdatePlan` of kernels/box_update.h.
 _UPDATE = struct.Struct("=2iiI2i16s")
 _LARGEST_IN_A_BOX = CACHE_LINE
-_MOST_PERIOD = 1024
+_LEAST_PERIOD, _MOST_PERIOD = 64, 1024
 
 
 class _Job(NamedTuple):
@@ -135,18 +137,6 @@ def _in_tiles(job: _Job) -> Launch | None:
     return strided_launch(kernel, job.layout, job.code.data, blocks, THREADS, takes_run=False)
 
 
-def _in_rows(job: _Job) -> Launch | None:
-    (x, y, *others), lanes = job.layout.axes, job.lanes
-    is_dense = (x.destination, x.source) == (job.code.lhs.itemsize, job.code.rhs.itemsize)
-    if not K.get("rows") or not is_dense or x.extent < 32 * lanes or y.extent < 16:
-        return None
-    depth = unroll(lanes * job.itemsize)
-    items = x.extent // lanes + x.extent % lanes + _margin(job, DESTINATION, 0)
-    items *= divide_up(y.extent, depth) * math.prod(axis.extent for axis in others)
-    kernel = job.compile("elementwise.h", "rows_kernel", depth)
-    return strided_launch(kernel, job.layout, job.code.data, divide_up(items, THREADS), THREADS, takes_run=False)
-
-
 def _in_loops(job: _Job) -> Launch:
     layout, size, device = job.layout, job.itemsize, job.device
     sides = [axis.extent for axis in layout.axes[:2]]
@@ -159,6 +149,18 @@ def _in_loops(job: _Job) -> Launch:
     return strided_launch(kernel, layout, job.code.data, *loops.grid(device, count), takes_run=False)
 
 
+def _is_aligned(job: _Job) -> bool:
+    """Whether boxes can be cut so that they share no cache line of the destination."""
+    strides = [axis.destination for axis in job.layout.axes[1:]]
+    return math.gcd(job.addresses[DESTINATION], *strides) % CACHE_LINE == 0
+
+
+def _weight(job: _Job) -> float:
+    """How much longer the destination's runs should be than the source's. Their ragged ends are
+    written in small pieces, for which the cache must read the rest of the sector."""
+    return K.get("wa", 1) if _is_aligned(job) else K.get("w", 2 if job.fetches else 4)
+
+
 class _Shape:
     """A box, and the table of partners that kernels/box_update.h describes."""
 
@@ -167,14 +169,15 @@ class _Shape:
         self.box = box = Box(job.layout, sizes, job.addresses)
         order = box.order(DESTINATION)
         read = [axis for axis in box.order(SOURCE) if box.strides[SOURCE][axis]]
-        box.grow(volume, Wish(order, K.get("weight", 2)), Wish(read))
+        box.grow(volume, Wish(order, _weight(job)), Wish(read))
         image = box.lay_out(DESTINATION, lanes=lanes, most_inner=_MOST_PERIOD, is_held=job.fetches)
-        box.lay_out(SOURCE, spread=(order[0], lanes) if lanes > 1 else None)
+        spread = (order[0], lanes) if lanes > 1 else None
+        box.lay_out(SOURCE, spread=spread, modulus=SECTOR_BYTES if lanes < 16 else PACK_BYTES)
 
         # The partners repeat along the run's last axis, and its padding does after `lanes` steps.
         last = image.run[-1] if image.run else 0
         steps = lanes if image.inner == 1 else 1
-        steps *= divide_up(min(K.get("period", 64), box.sides[last] * image.inner), image.inner * steps)
+        steps *= divide_up(min(_LEAST_PERIOD, box.sides[last] * image.inner), image.inner * steps)
         period = image.inner * steps
         pitch = steps * box.pitches[SOURCE][last] + steps // lanes * box.spreads[last]
         entries = period if lanes == 1 else divide_up(period, lanes) * (2 * lanes + 2)
@@ -183,7 +186,7 @@ class _Shape:
 
 def _in_boxes(job: _Job) -> Launch:
     device = job.device
-    if launch := _in_tiles(job) or _in_rows(job):
+    if launch := _in_tiles(job):
         return launch
     kernel = job.compile("box_update.h", "update_kernel", job.lanes)
     held = job.code.rhs.itemsize + job.code.lhs.itemsize * job.fetches
@@ -191,25 +194,19 @@ def _in_boxes(job: _Job) -> Launch:
     shape = boxes.fitted(device, volume, lambda volume: _Shape(job, volume))
     box, counts = shape.box, shape.box.counts()
     count = math.prod(counts)
-    # Neighbours share cache lines, so they are best done at the same time, by different blocks.
-    each = boxes.boxes_per_block(device, count, K.get("each", 1))
-    packed, listed = box.pack(_walk(box, counts), device)
+    each = boxes.pieces_per_block(device, count)
+    packed, listed = box.pack(_walk(box, counts, _is_aligned(job)), device)
     packed += _UPDATE.pack(each, *shape.partners, listed(box.images[DESTINATION].run))
     parameters, blocks = [packed, job.code.data], divide_up(count, each)
-    return Launch(kernel, parameters, leading(0, 1), blocks, K.get("threads", THREADS), box.shared_bytes)
+    return Launch(kernel, parameters, leading(0, 1), blocks, THREADS, box.shared_bytes)
 
 
-def _walk(box: Box, counts: Sequence[int]) -> list[int]:
+def _walk(box: Box, counts: Sequence[int], is_aligned) -> list[int]:
     """Boxes that share cache lines follow each other closely: first along the axis where the
     destination's runs end, then along that where the source's do."""
     order = box.order(DESTINATION)
     ends = [next((a for a in box.order(k) if counts[a] > 1), 0) for k in (DESTINATION, SOURCE)]
-    if K.get("walk") == 3:
-        ends.reverse()
-    elif K.get("walk") == 2:
-        ends.reverse()
-        ends.sort(key=counts.__getitem__)
-    else:
+    if not (is_aligned and K.get("dfirst", 1)):
         ends.sort(key=counts.__getitem__)
     return list(dict.fromkeys([*ends, *order]))
 

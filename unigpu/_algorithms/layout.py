@@ -10,6 +10,8 @@ from unigpu._operators.descriptor import LAYOUT_STRUCT, LAYOUT_VERSION, MAX_RANK
 from unigpu._runtime.arrays.array import Array
 
 PACK_BYTES = 16
+SECTOR_BYTES = 32
+CACHE_LINE = 128
 
 # The places of the two addresses in LAYOUT_STRUCT.
 DESTINATION_FIELD, SOURCE_FIELD = 8, 16

@@ -7,13 +7,12 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from unigpu._algorithms.boxes import SOURCE, Box, boxes_per_block, divisor
+from unigpu._algorithms.boxes import BANKS_BYTES, SOURCE, Box, divisor, pieces_per_block
 from unigpu._algorithms.layout import divide_up
 from unigpu._runtime.device import Device
 
 # What follows the box in `LinePlan`.
 _LINES = struct.Struct("=3q2iiIiIiI2i16s")
-_BANKS_BYTES = 128
 
 
 class Sharing(NamedTuple):
@@ -24,15 +23,13 @@ class Sharing(NamedTuple):
     blocks: int
 
 
-def share_out(
-    device: Device, groups: int, boxes_per_group: int, splits: int, wanted: int
-) -> Sharing:
-    """In about that many splits. If that is one, a block takes about `wanted` boxes."""
+def share_out(device: Device, groups: int, boxes_per_group: int, splits: int) -> Sharing:
+    """In about that many splits of each group."""
     each = divide_up(boxes_per_group, splits)
     splits = divide_up(boxes_per_group, each)
     if splits > 1:
         return Sharing(boxes_per_group, splits, groups, each, groups * splits)
-    whole = boxes_per_block(device, groups, max(1, wanted // boxes_per_group))
+    whole = pieces_per_block(device, groups)
     return Sharing(boxes_per_group, 1, groups, whole * boxes_per_group, divide_up(groups, whole))
 
 
@@ -49,8 +46,8 @@ class Lines:
     def run_end(self, itemsize: int) -> int | None:
         """The axis, if a run should end there: or else lines side by side would share banks."""
         faster = self.faster * itemsize
-        is_even = self.length * faster % (_BANKS_BYTES // 2) == 0
-        return self.axis if is_even and faster < _BANKS_BYTES else None
+        is_even = self.length * faster % (BANKS_BYTES // 2) == 0
+        return self.axis if is_even and faster < BANKS_BYTES else None
 
     def pack(
         self, order: Sequence[int], sharing: Sharing, depth: int, totals: int, device: Device

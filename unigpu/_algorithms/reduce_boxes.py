@@ -6,7 +6,7 @@ import math
 import struct
 
 from unigpu._algorithms import boxes, loops
-from unigpu._algorithms.boxes import DESTINATION, SOURCE, Box, K, Wish
+from unigpu._algorithms.boxes import DESTINATION, SOURCE, Box, Wish
 from unigpu._algorithms.folding import Job
 from unigpu._algorithms.layout import DESTINATION_FIELD, SOURCE_FIELD, Layout, divide_up
 from unigpu._algorithms.lines import Lines, share_out
@@ -24,6 +24,8 @@ _LONGEST_CHAIN = 2048
 _SHORTEST_LINE = 16
 # A block goes through about this many boxes in the time that a second launch costs.
 _BOXES_WORTH_A_LAUNCH = 3
+# Many short blocks even out the end of the launch, but each costs its partial results.
+_WAVES, _INPUT_PER_PARTIAL = 4, 256
 
 
 class _Shape:
@@ -31,28 +33,28 @@ class _Shape:
 
     def __init__(self, job: Job, kept: int, volume: int) -> None:
         self.box = box = Box(job.layout, job.itemsizes, job.addresses)
-        order, extents, self.threads = box.order(SOURCE), box.extents, K.get("threads", THREADS)
+        order, extents = box.order(SOURCE), box.extents
         folded = range(kept, len(extents))
         axis = max(folded, key=lambda a: min(extents[a], _SHORTEST_LINE))
         values = math.prod(extents[kept:])
-        is_short = values * self.threads * K.get("short", 1) <= volume
+        is_short = values * THREADS <= volume
         if is_short:
             for a in folded:
                 box.resize(a, extents[a])
-        box.grow(volume, Wish(order, K.get("weight", 3)), Wish([axis]))
+        box.grow(volume, Wish(order, 3), Wish([axis]))
         self.lines = lines = Lines(box, axis)
         box.lay_out(SOURCE, ends_run=lines.run_end(job.itemsizes[SOURCE]))
         self.results = math.prod(box.sides[:kept])
         self.kept_axes = [a for a in lines.axes if a < kept]
         self.other_axes = [a for a in lines.axes if a >= kept]
         self.depth, self.totals, self.combs = 1, 0, 0
-        if is_short and self.results >= K.get("comb", 2) * self.threads:
+        if is_short and self.results >= 2 * THREADS:
             combed = max(self.kept_axes, key=box.sides.__getitem__)
             teeth = divide_up(box.sides[combed], 8 if job.total_bytes <= 16 else 1)
             box.combed, self.combs = (combed, teeth), self.results // box.sides[combed] * teeth
             self.kept_axes[self.kept_axes.index(combed)] = -1
             return
-        self.depth = max(1, min(self.threads // lines.count, lines.length // 4))
+        self.depth = max(1, min(THREADS // lines.count, lines.length // 4))
         self.totals = box.reserve(lines.count * self.depth * job.total_bytes)
         pitch = 1
         for a in self.kept_axes + self.other_axes:
@@ -80,20 +82,19 @@ def reduce(job: Job, kept: int) -> tuple[list[Launch], int]:
         instance("reduce_kernel", *job.arguments, job.alignment),
         instance("join_kernel", fold, output, job.alignment),
     )
-    volume = int(boxes.usual_shared_bytes(device) * K.get("fill", 1.1)) // job.itemsizes[SOURCE]
+    volume = boxes.usual_shared_bytes(device) * 3 // 2 // job.itemsizes[SOURCE]
     shape = boxes.fitted(device, volume, lambda volume: _Shape(job, kept, volume))
     box, partials = shape.box, Partials(job, kept)
     counts = box.counts()
     groups, per_group = math.prod(counts[:kept]), math.prod(counts[kept:])
     splits = 1
     if per_group > _BOXES_WORTH_A_LAUNCH:
-        # Many short blocks even out the end of the launch, but each costs its partial results.
         resident = boxes.resident_blocks(device)
-        cheap = job.input_bytes // (K.get("cheap", 256) * partials.split_bytes)
-        splits = min(divide_up(resident * K.get("waves", 4), groups), per_group // K.get("least", 2))
-        splits = max(min(splits, cheap), min(divide_up(resident * K.get("minwaves", 1), groups), per_group))
+        cheap = job.input_bytes // (_INPUT_PER_PARTIAL * partials.split_bytes)
+        splits = min(divide_up(resident * _WAVES, groups), per_group // 2)
+        splits = max(min(splits, cheap), min(divide_up(resident, groups), per_group))
         splits = min(max(splits, divide_up(per_group, _LONGEST_CHAIN)), partials.most_splits)
-    sharing = share_out(device, groups, per_group, splits, K.get("each", 1))
+    sharing = share_out(device, groups, per_group, splits)
 
     is_split = sharing.splits > 1
     if is_split:
@@ -105,7 +106,7 @@ def reduce(job: Job, kept: int) -> tuple[list[Launch], int]:
     lists = listed(shape.kept_axes), listed(shape.other_axes)
     parameters = [packed + _TAIL.pack(partials.split_bytes, *sizes, 0, *lists), job.code.data]
     addresses = leading(SCRATCH if is_split else 0, 1)
-    launch = Launch(first, parameters, addresses, sharing.blocks, shape.threads, box.shared_bytes)
+    launch = Launch(first, parameters, addresses, sharing.blocks, THREADS, box.shared_bytes)
     if not is_split:
         return [launch], 0
     return [launch, _join(second, job, partials, sharing.splits)], sharing.splits * partials.split_bytes

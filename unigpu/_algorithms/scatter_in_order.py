@@ -5,7 +5,6 @@ from __future__ import annotations
 import struct
 
 from unigpu._algorithms import boxes, loops
-from unigpu._algorithms.boxes import K
 from unigpu._algorithms.layout import divide_up
 from unigpu._algorithms.plan import REPORT, SCRATCH, Address, Launch, LaunchPlan, leading
 from unigpu._algorithms.scatter_job import Job
@@ -17,8 +16,7 @@ _INT, _DIVISOR = struct.Struct("=i"), struct.Struct("=iI")
 _ENTRY_BYTES, _DIGIT_BITS = 8, 8
 # Longer inputs go in batches, one after the other. That keeps the order, and bounds the scratch.
 _MOST_POSITION_BITS = 26
-_FEWEST_UPDATES_PER_BLOCK = 1024
-_WARPS_PER_MULTIPROCESSOR = 32
+_STRETCH = 2048  # updates in a block
 _LARGEST_SORTED = 2048
 _SUM_COUNTS = "unigpu::detail::reduction::sum_counts_kernel"
 
@@ -47,17 +45,16 @@ def plan_in_order(job: Job) -> LaunchPlan:
     )
     bin_bits = max(job.bins.shape[0] - 1, 1).bit_length()
     position_bits = min(_MOST_POSITION_BITS, 63 - bin_bits)
-    passes = divide_up(bin_bits, K.get("digit", _DIGIT_BITS))
+    passes = divide_up(bin_bits, _DIGIT_BITS)
     digit_bits = divide_up(bin_bits, passes)
     batch, limits = min(job.indices.size, 1 << position_bits), device.properties
-    per_block = K.get("per", 2048)
-    blocks = divide_up(batch, per_block)
+    blocks = divide_up(batch, _STRETCH)
     counts = min(passes, 2) * batch * _ENTRY_BYTES
     totals = counts + (4 * blocks << digit_bits)
 
     row = job.row
     width = min(row.size, max(1, 256 // size))
-    height = max(1, min(boxes.usual_shared_bytes(device) // (_ENTRY_BYTES + width * size), K.get("height", 2048) // width))
+    height = max(1, min(boxes.usual_shared_bytes(device) // (_ENTRY_BYTES + width * size), _STRETCH // width))
     shared_bytes = (height + 1) * _ENTRY_BYTES + height * width * size
     shape = [row.pack(), _INT.pack(height), _DIVISOR.pack(*boxes.divisor(width))]
     columns = min(divide_up(row.size, width), loops.MOST_SPLITS)
@@ -65,7 +62,7 @@ def plan_in_order(job: Job) -> LaunchPlan:
     launches = []
     for first in range(0, job.indices.size, batch):
         count = min(batch, job.indices.size - first)
-        head = job.pack(first=first, count=count, per_block=per_block)
+        head = job.pack(first=first, count=count, per_block=_STRETCH)
         addresses = leading(0, 1, 2, REPORT) + [Address(SCRATCH, len(head) + 8 * k) for k in range(4)]
         for number in range(passes + 1):
             buffers = [(number + k) % 2 * batch * _ENTRY_BYTES for k in (1, 0)]
@@ -77,7 +74,7 @@ def plan_in_order(job: Job) -> LaunchPlan:
                 launches += [
                     launch,
                     launch._replace(kernel=sum_counts, blocks=1 << digit_bits),
-                    launch._replace(kernel=move_entries, shared_bytes=per_block * _ENTRY_BYTES),
+                    launch._replace(kernel=move_entries, shared_bytes=_STRETCH * _ENTRY_BYTES),
                 ]
         parameters = [plan, job.apply.data, *shape]
         launch = Launch(apply_runs, parameters, addresses, divide_up(count, height))

@@ -13,12 +13,6 @@
 
 namespace unigpu::detail::reduction {
 
-#ifndef TH
-#define TH 256
-#endif
-#ifndef MINB
-#define MINB 4
-#endif
 constexpr int kPackBytes = 16;  // the widest access of one GPU thread
 
 // AMD's compiler waits for loads wherever a branch that was not taken might have begun one. So that

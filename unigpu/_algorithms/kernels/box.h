@@ -38,7 +38,7 @@ struct AxisList {
   uint8_t count, axes[15];
 };
 
-// In a dense image every address equals its original's modulo 16, so that runs move in aligned
+// In a dense image every address equals its original's modulo 16 or 32, so that runs move in aligned
 // chunks whatever their elements' size. Other runs move an element at a time.
 struct Image {
   int start, table;  // where it and its table of rows lie in shared memory
@@ -48,7 +48,7 @@ struct Image {
   int64_t step;  // from one element of a run to the next
   int last_axis, inner;  // a run has `inner` elements for each step along its last axis
   Divisor moves;         // the most that one row takes
-  Divisor packs, singles;  // the most that one row is written in
+  Divisor pieces[3];     // the most packs, fours and single elements that one row is written in
   AxisList row_axes;
 };
 
@@ -260,40 +260,13 @@ class Part {
     }
   }
 
-  // Covers the rows in aligned packs, and what is left at their ends in single elements. Calls
+  // Covers the rows in aligned packs, and what is left at their ends in smaller pieces. Calls
   // `write(Count<lanes>(), address, row, column)` for each.
   template <int Lanes, class Write>
   UNIGPU_DETAIL_INLINE void cover(Write write) const {
-    const bool has_packs = Lanes > 1 && image_.is_dense;
-    const auto head_of = [&](const Row& row) {
-      return bytes_until(origin_ + row.offset, Lanes * kSize) / kSize;
-    };
-    if constexpr (Lanes > 1) {
-      const int count = has_packs ? image_.row_count * image_.packs.value : 0;
-#pragma unroll 1
-      for (int slot = threadIdx.x; slot < count; slot += blockDim.x) {
-        int number = slot;
-        const int pack = image_.packs.split_off(number);
-        const Row row = row_at(number);
-        const int column = head_of(row) + pack * Lanes;
-        if (corner_.has(row.coordinates) & (column + Lanes <= length_)) {
-          write(Count<Lanes>(), origin_ + row.offset + column * kSize, row, column);
-        }
-      }
-    }
-    const int count = image_.row_count * image_.singles.value;
-#pragma unroll 1
-    for (int slot = threadIdx.x; slot < count; slot += blockDim.x) {
-      int number = slot, column = image_.singles.split_off(number);
-      const Row row = row_at(number);
-      if (has_packs) {
-        const int head = head_of(row);
-        if (column >= head) column += larger(length_ - head, 0) & -Lanes;
-      }
-      if (corner_.has(row.coordinates) & (column < length_)) {
-        write(Count<1>(), origin_ + row.offset + column * image_.step, row, column);
-      }
-    }
+    if constexpr (Lanes > 1) cover_in<Lanes, 1>(image_.pieces[0], write);
+    if constexpr (Lanes > 4) cover_in<4, Lanes>(image_.pieces[1], write);
+    cover_in<1, smaller(Lanes, 4)>(image_.pieces[2], write);
   }
 
   template <int Lanes>
@@ -302,6 +275,26 @@ class Part {
   }
 
  private:
+  // In pieces of `Lanes`, all that those of `Wider` have left.
+  template <int Lanes, int Wider, class Write>
+  UNIGPU_DETAIL_INLINE void cover_in(const Divisor& pieces, Write write) const {
+    const int count = image_.row_count * pieces.value;
+#pragma unroll 1
+    for (int slot = threadIdx.x; slot < count; slot += blockDim.x) {
+      int number = slot, column = pieces.split_off(number) * Lanes;
+      const Row row = row_at(number);
+      char* const run = origin_ + row.offset;
+      if (Lanes > 1) column += bytes_until(run, Lanes * kSize) / kSize;
+      if (Wider > 1 && image_.is_dense) {
+        const int head = bytes_until(run, Wider * kSize) / kSize;
+        if (column >= head) column += larger(length_ - head, 0) & -Wider;
+      }
+      if (corner_.has(row.coordinates) & (column + Lanes <= length_)) {
+        write(Count<Lanes>(), Lanes > 1 ? run + column * kSize : run + column * image_.step, row, column);
+      }
+    }
+  }
+
   UNIGPU_DETAIL_INLINE char* chunk_at(int place) const {
     return in_shared(MaySwizzle ? swizzled(place, image_.swizzle) : place);
   }

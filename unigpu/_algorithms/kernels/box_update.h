@@ -22,7 +22,7 @@ struct UpdatePlan {
 
 // A pack has `Lanes` elements, and is committed in parts of those that `U` takes at once.
 template <class U, int Lanes>
-__global__ void __launch_bounds__(512) update_kernel(const UpdatePlan plan, typename U::Data data) {
+__global__ void __launch_bounds__(256) update_kernel(const UpdatePlan plan, typename U::Data data) {
   using Rhs = typename U::Rhs;
   constexpr int kCell = Lanes == 1 ? 1 : 2 * Lanes + 2;
   const BoxPlan& box = plan.box;

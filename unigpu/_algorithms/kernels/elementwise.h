@@ -26,12 +26,6 @@ __global__ void __launch_bounds__(kThreads)
       run_layout(destination, destination_stride, source, source_stride, count), data);
 }
 
-template <class U, int Unroll>
-__global__ void __launch_bounds__(kThreads)
-    rows_kernel(const ReductionLayout layout, typename U::Data data) {
-  update_rows<U, U::kLanes, Walk::kStacked, Unroll>(layout, data);
-}
-
 template <class U, int Width, int Height, bool Skewed>
 __global__ void __launch_bounds__(kThreads)
     tiles_kernel(const ReductionLayout layout, typename U::Data data) {

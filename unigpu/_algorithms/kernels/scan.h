@@ -9,7 +9,7 @@
 namespace unigpu::detail::reduction {
 
 template <class Fold, class Input, class Output, int Alignment>
-__global__ void __launch_bounds__(TH, MINB)
+__global__ void __launch_bounds__(256, 4)
     scan_kernel(const PrefixPlan plan, typename Fold::Data data, bool is_inclusive, int ahead) {
   using Value = typename Fold::Lhs;
   using Total = Partial<Fold>;
@@ -39,13 +39,11 @@ __global__ void __launch_bounds__(TH, MINB)
       const Part<kDestination, Output, Alignment> destination(lines.box, corner);
       const Part<kSource, Input, Alignment> source(lines.box, corner);
       source.stage();
-#ifndef LATE
       // A block waits for the slowest load of all before it. From the cache, none is slow.
       if (kCanPrefetch && ahead && number + ahead < gridDim.x) {
         const Corner later = corner_of(lines.box, Share(lines, number + ahead).first);
         Part<kSource, Input, Alignment>(lines.box, later).prefetch();
       }
-#endif
       if (has_carry && pass == 0 && stretch.begins()) prefixes.carry(line) = Total::nothing();
       const int side = corner.side(axis);
       const auto steps_of = [&](const Item& item) {
@@ -57,13 +55,6 @@ __global__ void __launch_bounds__(TH, MINB)
         return convert<Value>(load<Input, Alignment>(in_shared(source.start + place)));
       };
       finish_staging();
-#ifdef LATE
-      // A block waits for the slowest load of all before it. From the cache, none is slow.
-      if (kCanPrefetch && ahead && number + ahead < gridDim.x) {
-        const Corner later = corner_of(lines.box, Share(lines, number + ahead).first);
-        Part<kSource, Input, Alignment>(lines.box, later).prefetch();
-      }
-#endif
 
       const bool writes = pass + 1 == passes;
       if (has_totals) {

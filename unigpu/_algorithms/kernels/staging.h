@@ -20,13 +20,8 @@ template <int Size>
 UNIGPU_DETAIL_INLINE void copy_directly(const Move& move) {
   const unsigned to = unsigned(__cvta_generic_to_shared(move.to));
   if constexpr (Size == kPackBytes) {
-#if defined(PF256)
-    asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(to), "l"(move.from));
-#elif defined(PF0)
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(move.from));
-#else
+    // The rest of the cache line is wanted too, if not by this block then by its neighbour.
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(move.from));
-#endif
   } else {
     asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(move.from), "n"(Size));
   }
