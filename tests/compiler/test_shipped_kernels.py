@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import unigpu
+from unigpu._algorithms.compiling import kernel_headers
 from unigpu._compiler.build import build
 from unigpu._compiler.catalog.signature import layout
 from unigpu._compiler.names import template_of
@@ -23,6 +24,7 @@ NVIDIA = ["cuda:sm_80", "cuda:sm_90", "cuda:sm_100"]
 AMD = ["hip:gfx90a", "hip:gfx942", "hip:gfx1100", "hip:gfx1200"]
 CONFORMANCE = PACKAGE / "testing" / "conformance"
 NEED_GENERATED_CODE = ("expressions.cu", "operator_table.cu", "operator_users.cu")
+ON_CPU_ONLY = {"host_tiles_kernel"}
 GENERATING_TESTS = ["test_device_math.py", "test_device_float16.py", "test_reduction_operators.py"]
 
 # The planner picks its kernels by the layouts and sizes, so they are collected from real calls.
@@ -44,12 +46,19 @@ total = unigpu.reduction("sum", np.float32)
 unigpu.reduction("diff", np.float64).descriptor(device)  # Its fold differs from its apply.
 x, y = (device.zeros((128, 128), np.float32) for _ in range(2))
 total.apply(y, x)
-total.apply(y[:, :100], x[:, :100], exclusive=False)
-total.apply(y, x.T)
-total.reduce(x, axis=0)
+total.apply(y, x.T, exclusive=False)
 for count in (128, 128 * 128):
     total.scatter(y[0], device.zeros(count, np.int32), x.reshape(-1)[:count])
 total.scatter(y, device.zeros(128, np.uint8), x)
+# A GPU runs the loops of the cpu for large elements.
+for device in (device, unigpu.device("cpu")):
+    x, y = (device.zeros((128, 128), np.float32) for _ in range(2))
+    index = device.zeros(128, np.int64)
+    total.apply(y[:, 1:], x[:, 1:])
+    total.reduce(x, axis=0)
+    total.scan(x)
+    total.reduce_segments(x, index)
+    total.scatter(y, index, x, deterministic=True)
 device.synchronize()
 """
 
@@ -101,12 +110,10 @@ def checked_kernels(program, target):
 def test_the_reduction_kernels(reduction_programs, target, nvrtc):
     compiled = [checked_kernels(program, target) for program in reduction_programs]
     assert len(compiled[0]) == 12
-    # The files named host_* hold the loops that only the cpu runs.
-    headers = (PACKAGE / "_algorithms" / "kernels").glob("*.h")
-    text = "".join(path.read_text() for path in headers if not path.name.startswith("host_"))
+    text = "".join(kernel_headers().values())
     shipped = set(re.findall(r"__global__[^{;]*?(\w+_kernel)\(", text))
     assert len(shipped) == text.count("__global__")
-    assert {template_of(name) for names in compiled for name in names} == shipped
+    assert {template_of(name) for names in compiled for name in names} == shipped - ON_CPU_ONLY
 
 
 # The conformance suite itself compiles for the two AMD targets that are simulated.

@@ -10,23 +10,25 @@ from unittest import mock
 import numpy as np
 
 import unigpu
-from unigpu._algorithms import elementwise, reduce, scatter
+from unigpu._algorithms import elementwise, folding, scatter_job
 
 
 def calls(device, dtype):
     total = unigpu.reduction("sum", dtype)
+    plain = unigpu.ReductionOp("plain", lhs=dtype, identity=0, apply="lhs += rhs;")
     x, y = (device.empty((512, 512), dtype) for _ in range(2))
     run, index = x.reshape(-1), device.empty(x.size, np.int32)
     return {
-        "copy rows": lambda: y[:, :480].copy_from(x[:, :480]),
-        "copy tiles": lambda: y.copy_from(x.T),
+        "copy boxes": lambda: y.copy_from(x.T),
         "apply run": lambda: total.apply(y, x),
-        "apply rows": lambda: total.apply(y[:8, :256], x[:8, :256]),
-        "apply tiles": lambda: total.apply(y, x.T),
-        "apply skewed tiles": lambda: total.apply(y[:, 1:], x.T[:, 1:]),
+        "apply boxes": lambda: total.apply(y[:, 1:], x.T[:, 1:]),
         "apply atomically": lambda: total.apply(y, x, exclusive=False),
         "reduce rows": lambda: total.reduce(x, axis=1),
         "reduce columns": lambda: total.reduce(x, axis=0),
+        "scan": lambda: total.scan(run),
+        "segments": lambda: total.reduce_segments(run, index[:99]),
+        "ordered scatter": lambda: total.scatter(y[0], index, run, deterministic=True),
+        "scatter by a plain operator": lambda: plain.scatter(y.reshape(-1), index, run),
         "scatter": lambda: total.scatter(y.reshape(-1), index, run),
         "scatter rows": lambda: total.scatter(y, index[:512], x),
         "scatter into few bins": lambda: total.scatter(y[0, :256], index, run),
@@ -46,7 +48,7 @@ def launches_of(call, device):
     def compile_kernels(device, header, source, names):
         return [stand_in(header, source, name) for name in names]
 
-    for planner in (elementwise, reduce, scatter):
+    for planner in (elementwise, folding, scatter_job):
         planner.compile_kernels = compile_kernels
     call()
     assert launches

@@ -44,7 +44,9 @@ class Launch(NamedTuple):
 
 
 def uses_no_scratch(launch):
-    return launch.code.scratch_bytes == 0
+    """Clang may set a few bytes aside for scalar registers that it then keeps in vector ones."""
+    code = launch.code
+    return code.scratch_bytes <= 20 and not code.matching("scratch_|buffer_(load|store)")
 
 
 def uses_no_flat_access(launch):
@@ -66,7 +68,7 @@ def awaits_write_backs(launch):
 def stores_16_bytes(launch):
     """A pack in two parts would have one of 12 bytes."""
     code = launch.code
-    return code.matching(f"global_store_{WIDE}") and not code.matching(r"\w+_(dwordx3|b96) ")
+    return code.matching(f"global_store_{WIDE}") and not code.matching(r"global_\w+_(dwordx3|b96) ")
 
 
 def loads_16_bytes(launch, at_once=1):
@@ -130,15 +132,16 @@ def test_the_kernels_that_the_planner_chooses(launches, architecture, dtype):
     for call, passes in launches(architecture, dtype).items():
         for launch, holds in itertools.product(passes, EVERYWHERE):
             check(call, launch, holds)
-        if call in ("scatter", "scatter into few bins"):
-            check(call, passes[0], loads_16_bytes)
-        elif call not in ("apply atomically", "scatter rows"):
-            check(call, passes[0], loads_16_bytes, at_once=2 if call == "copy rows" else 3)
         if call.startswith("scatter") or call == "apply atomically":
+            if call not in ("scatter rows", "apply atomically"):
+                check(call, passes[0], loads_16_bytes)
             if (architecture, dtype) in FLOAT_ADDITIONS:
                 check(call, passes[-1], adds_floats_by_instruction)
-        elif not call.startswith("reduce"):
-            check(call, passes[0], stores_16_bytes)
+        elif call != "ordered scatter":
+            main = passes[0 if call.startswith("reduce") else -1]
+            check(call, main, loads_16_bytes, at_once=3)
+            if not call.startswith(("reduce", "segments")):
+                check(call, main, stores_16_bytes)
     assert not faults
 
 

@@ -27,6 +27,14 @@ def test_tenths_are_summed_as_well_as_pairwise(op, shape, axis):
     np.testing.assert_allclose(found, exact, rtol=2 * np.finfo(np.float32).eps)
 
 
+def test_long_segments_are_too():
+    host, offsets = np.full(4_000_037, 0.1, np.float32), [0, 9, 3_000_000, 4_000_037]
+    device = unigpu.device("cpu")
+    found = OWN_SUM.reduce_segments(device.asarray(host), device.asarray(offsets)).to_numpy()
+    exact = np.add.reduceat(host, offsets[:-1], dtype=np.float64)
+    np.testing.assert_allclose(found, exact, rtol=4 * np.finfo(np.float32).eps)
+
+
 @pytest.mark.parametrize("rows", [1, 16, 17, 64, 67, 68, 257, 1028, 4100, 16_391, 70_003])
 def test_no_value_is_lost_or_counted_twice_between_levels(rows):
     host = np.random.default_rng(rows).integers(0, 8, (rows, 2, 17)).astype(np.float32)

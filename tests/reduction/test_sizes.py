@@ -40,10 +40,33 @@ def test_more_than_2_to_the_32_bytes(unigpu_device):
         np.testing.assert_array_equal(turned[index].to_numpy(), column + row[index])
     expected = np.uint8(row.sum() % 256) + column * np.uint8(COLUMNS % 256)
     np.testing.assert_array_equal(op.reduce(turned, 0).to_numpy(), expected)
+
+    line = first.reshape(-1)
+    starts = np.array([0, 5 * COLUMNS, 65_535 * COLUMNS, line.size])
+    totals = op.reduce_segments(line, unigpu_device.asarray(starts)).to_numpy()
+    np.testing.assert_array_equal(totals, np.add.reduceat(expected, starts[:-1] // COLUMNS, 0, "u1"))
+    op.scan(line, out=flat)
+    for index in (0, 32_768, ROWS - 1):
+        wanted = np.cumsum(row + column[index]) + expected[:index].sum()
+        np.testing.assert_array_equal(second[index].to_numpy(), wanted.astype(np.uint8))
     first.close()
     second.close()
     unigpu_device.synchronize()
     unigpu_device.trim()
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_more_than_2_to_the_32_updates(unigpu_device, deterministic):
+    if unigpu_device.backend != "cuda":
+        pytest.skip("takes a minute on two cores")
+    row = np.random.default_rng(0).integers(0, 256, COLUMNS, np.uint8)
+    index, bins = unigpu_device.empty((ROWS, COLUMNS), np.uint8), unigpu_device.zeros(256, np.int64)
+    index.copy_from(unigpu_device.asarray(row))
+    index[-1].fill(7)
+    op = unigpu.reduction("sum", np.int64, rhs=np.uint8)
+    op.scatter(bins, index.reshape(-1), index.reshape(-1), deterministic=deterministic)
+    wanted = np.bincount(row) * (ROWS - 1) + COLUMNS * (np.arange(256) == 7)
+    np.testing.assert_array_equal(bins.to_numpy(), wanted * np.arange(256))
 
 
 @pytest.mark.parametrize("length", [5, 8, 600])
@@ -58,6 +81,12 @@ def test_large_elements(unigpu_device, length):
     index = np.arange(21) % 4
     op.scatter(left.array[0], unigpu_device.asarray(index), right.array[0])
     np.add.at(left.host["values"][0], index, right.host["values"][0])
+    op.scatter(left.array[1], unigpu_device.asarray(index), right.array[0], deterministic=True)
+    np.add.at(left.host["values"][1], index, right.host["values"][0])
+    op.scan(left.array, 1, out=left.array)
+    left.host["values"] = left.host["values"].cumsum(1)
     left.check()
+    parts = op.reduce_segments(left.array, unigpu_device.asarray([2, 7, 19])).to_numpy()
+    np.testing.assert_array_equal(parts["values"], np.add.reduceat(left.host["values"], [2, 7]))
     total = op.reduce(left.array).to_numpy()
     np.testing.assert_array_equal(total["values"], left.host["values"].sum((0, 1)))

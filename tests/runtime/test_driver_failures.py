@@ -101,6 +101,9 @@ def reductions(device, given):
     total.scatter(bins, x.reshape(-1).view(np.int32), x.reshape(-1), stream=stream)
     assert total.reduce(bins, stream=stream).to_numpy() == X.sum()
     np.testing.assert_array_equal(y.to_numpy(), 2 * X.T)
+    total.scatter(bins, x.reshape(-1), x.reshape(-1), deterministic=True, stream=stream)
+    running, ends = total.scan(bins, stream=stream), device.asarray([119, 120], stream=stream)
+    assert total.reduce_segments(running, ends, stream=stream).item() == 2 * X.sum()
 
 
 def registered_kernels_on_a_borrowed_stream(device, given):

@@ -22,6 +22,7 @@ _HEAD = struct.Struct("=3q2i")
 _IMAGE = struct.Struct("=6iq2iiIiIiIiI16s")
 _AXIS = struct.Struct("=4qiI4i")
 _CORNER_BYTES, _ROW_BYTES = 32, 16
+_STATIC_BYTES = 512  # of shared memory, which a vendor's barriers may take
 _MOST_VOLUME = 1 << 15  # so that a coordinate fits 15 bits
 _MOST_SHARED_BYTES = 56 << 10  # so that a place in an image fits 16 bits
 
@@ -60,7 +61,7 @@ def pieces_per_block(device: Device, count: int) -> int:
 
 def fitted(device: Device, volume: int, shape: Callable[[int], Shape]) -> Shape:
     """What `shape` makes of a volume up to this one, with a box that fits shared memory."""
-    room = min(device.properties.max_shared_bytes // 2, K.get("room", 56) << 10)
+    room = min(device.properties.max_shared_bytes // 2 - _STATIC_BYTES, K.get("room", 56) << 10)
     volume = max(1, min(volume, _MOST_VOLUME))
     while True:
         result = shape(volume)

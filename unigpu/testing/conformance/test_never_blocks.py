@@ -103,6 +103,9 @@ KERNEL_CALLS = {
     "apply": lambda s: s.add.apply(s.b, s.a),
     "reduce": lambda s: s.add.reduce(s.a),
     "scatter": lambda s: s.add.scatter(s.b, s.indices, s.a),
+    "deterministic scatter": lambda s: s.add.scatter(s.b, s.indices, s.a, deterministic=True),
+    "scan": lambda s: s.add.scan(s.a),
+    "reduce_segments": lambda s: s.add.reduce_segments(s.a, s.indices[:1].broadcast_to((3,))),
 }
 
 
