@@ -99,7 +99,9 @@ def _reduce(draw: Draw) -> Row:
     spread = math.sqrt(x.numel() / expected.numel())
     for contender, run in runs.items():
         found = torch.from_dlpack(run())
-        require(torch.allclose(found.double(), expected, error, error * spread), row.case, contender)
+        require(
+            torch.allclose(found.double(), expected, error, error * spread), row.case, contender
+        )
         row.rates[contender] = (x.nbytes + found.nbytes) / seconds(run) / 1e9
     return row
 

@@ -79,7 +79,9 @@ def running_sums(x: torch.Tensor, axis: int) -> torch.Tensor:
     """PyTorch takes seconds along a long axis that is not the last."""
     if x.shape[axis] < 2**16:
         return x.cumsum(axis)
-    return torch.stack([line.contiguous().cumsum(0) for line in x.reshape(len(x), -1).T], 1).view_as(x)
+    return torch.stack(
+        [line.contiguous().cumsum(0) for line in x.reshape(len(x), -1).T], 1
+    ).view_as(x)
 
 
 def _scan(shape: tuple[int, ...], axis: int) -> Row:

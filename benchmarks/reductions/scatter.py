@@ -56,7 +56,10 @@ def rows(*, peers: bool = True) -> Iterator[Row]:
 
 def _deterministic(bin_count: int) -> Row:
     row, count = Row(f"deterministic, 2^24 into {bin_count} bins"), 2**24
-    index, values = torch.randint(0, bin_count, (count,), device="cuda"), random((count,), "float32")
+    index, values = (
+        torch.randint(0, bin_count, (count,), device="cuda"),
+        random((count,), "float32"),
+    )
     bins, expected = values.new_zeros(bin_count), np.zeros(bin_count, np.float32)
     ours, _ = shared(bins, index, values)
     np.add.at(expected, index.cpu().numpy(), values.cpu().numpy())
@@ -82,7 +85,10 @@ def _deterministic(bin_count: int) -> Row:
 
 def _of_rows(width: int) -> Row:
     row, count = Row(f"rows of {width}, into 65536"), UPDATES // width
-    index, values = torch.randint(0, 2**16, (count,), device="cuda"), random((count, width), "float32")
+    index, values = (
+        torch.randint(0, 2**16, (count,), device="cuda"),
+        random((count, width), "float32"),
+    )
     bins = values.new_zeros((2**16, width))
     ours, _ = shared(bins, index, values)
     runs: dict[str, Run] = {

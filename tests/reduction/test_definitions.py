@@ -147,7 +147,11 @@ def test_only_a_plain_apply_gets_instructions(change, kinds):
 
 
 def test_each_plain_form_computes_the_operation_that_it_is_taken_for():
-    forms = [form.replace("L", "lhs").replace("R", "rhs") for form in plain._FORMS if "f" not in form.removeprefix("if")]
+    forms = [
+        form.replace("L", "lhs").replace("R", "rhs")
+        for form in plain._FORMS
+        if "f" not in form.removeprefix("if")
+    ]
     body = "".join(f"lhs = pair[0]; {form}; *out++ = lhs;" for form in forms)
     source = f"__global__ void k(const int* pair, int* out) {{ int lhs, rhs = pair[1]; {body} }}"
     device = unigpu.device("cpu")

@@ -44,7 +44,9 @@ def test_more_than_2_to_the_32_bytes(unigpu_device):
     line = first.reshape(-1)
     starts = np.array([0, 5 * COLUMNS, 65_535 * COLUMNS, line.size])
     totals = op.reduce_segments(line, unigpu_device.asarray(starts)).to_numpy()
-    np.testing.assert_array_equal(totals, np.add.reduceat(expected, starts[:-1] // COLUMNS, 0, "u1"))
+    np.testing.assert_array_equal(
+        totals, np.add.reduceat(expected, starts[:-1] // COLUMNS, 0, "u1")
+    )
     op.scan(line, out=flat)
     for index in (0, 32_768, ROWS - 1):
         wanted = np.cumsum(row + column[index]) + expected[:index].sum()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import struct
 from collections.abc import Callable, Sequence
@@ -10,7 +11,6 @@ from typing import NamedTuple, Protocol, TypeVar
 from unigpu._algorithms.layout import CACHE_LINE, PACK_BYTES, SECTOR_BYTES, Layout, divide_up
 from unigpu._algorithms.plan import THREADS
 from unigpu._runtime.device import Device
-from unigpu._algorithms.compiling import K
 
 DESTINATION, SOURCE = 0, 1
 MOST_AXES = 16
@@ -22,6 +22,7 @@ _HEAD = struct.Struct("=3q2i")
 _IMAGE = struct.Struct("=6iq2iiIiIiIiI16s")
 _AXIS = struct.Struct("=4qiI4i")
 _CORNER_BYTES, _ROW_BYTES = 32, 16
+_BANKS, _FEW_CONFLICTS = BANKS_BYTES // 4, 3
 _STATIC_BYTES = 512  # of shared memory, which a vendor's barriers may take
 _MOST_VOLUME = 1 << 15  # so that a coordinate fits 15 bits
 _MOST_SHARED_BYTES = 56 << 10  # so that a place in an image fits 16 bits
@@ -35,6 +36,7 @@ class _HasBox(Protocol):
 Shape = TypeVar("Shape", bound=_HasBox)
 
 
+@functools.lru_cache(maxsize=4096)
 def divisor(value: int) -> tuple[int, int]:
     """The fields of a `Divisor`."""
     return value, divide_up(1 << 31, value or 1)
@@ -61,7 +63,7 @@ def pieces_per_block(device: Device, count: int) -> int:
 
 def fitted(device: Device, volume: int, shape: Callable[[int], Shape]) -> Shape:
     """What `shape` makes of a volume up to this one, with a box that fits shared memory."""
-    room = min(device.properties.max_shared_bytes // 2 - _STATIC_BYTES, K.get("room", 56) << 10)
+    room = min(device.properties.max_shared_bytes // 2 - _STATIC_BYTES, _MOST_SHARED_BYTES)
     volume = max(1, min(volume, _MOST_VOLUME))
     while True:
         result = shape(volume)
@@ -74,8 +76,8 @@ def fitted(device: Device, volume: int, shape: Callable[[int], Shape]) -> Shape:
 class Wish(NamedTuple):
     """Axes to be taken whole, one after the other. Two wishes share a volume by their weights."""
 
-    axes: Sequence[int]
-    weight: float = 1
+    axes: list[int]
+    weight: int = 1
 
 
 class Image(NamedTuple):
@@ -111,6 +113,10 @@ class Box:
         self.layout, self._itemsizes, self._addresses = layout, itemsizes, addresses
         self.extents, *self.strides = zip(*layout.axes, strict=True)
         rank = len(self.extents)
+        self._orders = [
+            sorted(range(rank), key=[abs(stride) or math.inf for stride in strides].__getitem__)
+            for strides in self.strides
+        ]
         self.sides = [1] * rank
         self.volume = 1
         self.pitches = [0] * rank, [0] * rank
@@ -122,38 +128,41 @@ class Box:
 
     def order(self, operand: int) -> list[int]:
         """The axes from the operand's fastest on, with those last along which it is broadcast."""
-        sizes = [abs(stride) or math.inf for stride in self.strides[operand]]
-        return sorted(range(len(sizes)), key=sizes.__getitem__)
+        return self._orders[operand]
 
     def grow(self, volume: int, first: Wish, second: Wish) -> None:
         """Doubles the side that serves the wish that is furthest behind, while there is room."""
-        extents, sides = self.extents, self.sides
-        wishes, reaches = [list(first.axes), list(second.axes)], [second.weight, first.weight]
+        extents, sides, used = self.extents, self.sides, self.volume
+        a, b = first.axes[::-1], second.axes[::-1]
+        reach_a, reach_b = second.weight, first.weight
         while True:
-            for k in (0, 1):
-                wish = wishes[k]
-                while wish and sides[wish[0]] == extents[wish[0]]:
-                    reaches[k] *= sides[wish.pop(0)]
-            a, b = wishes
+            while a and sides[a[-1]] == extents[a[-1]]:
+                reach_a *= sides[a.pop()]
+            while b and sides[b[-1]] == extents[b[-1]]:
+                reach_b *= sides[b.pop()]
             if not (a or b):
-                return
-            is_first = not b or (a and reaches[0] * sides[a[0]] <= reaches[1] * sides[b[0]])
-            axis = a[0] if is_first else b[0]
-            side = min(extents[axis], 2 * sides[axis], volume * sides[axis] // self.volume)
-            if side <= sides[axis]:
                 break
-            self.resize(axis, side)
-        for axis in dict.fromkeys([wish[0] for wish in wishes if wish]):
+            is_first = not b or (a and reach_a * sides[a[-1]] <= reach_b * sides[b[-1]])
+            axis = a[-1] if is_first else b[-1]
+            side = sides[axis]
+            others = used // side
+            longer = 2 * side if 2 * side < extents[axis] else extents[axis]
+            if longer * others > volume:
+                longer = volume // others
+                if longer <= side:
+                    break
+            sides[axis], used = longer, longer * others
+        self.volume = used
+        for axis in dict.fromkeys(a[-1:] + b[-1:]):
             if sides[axis] > 1:
                 self.cut(axis, volume * sides[axis] // self.volume)
 
     def cut(self, axis: int, most: int) -> None:
-        """Into nearly equal parts of at most this length, which begin on cache lines if they can."""
+        """Into nearly equal parts of at most this length, at cache lines if possible."""
         extent, granule = self.extents[axis], 1
         if most < extent:
-            for strides in self.strides:
-                wanted = CACHE_LINE // math.gcd(CACHE_LINE, strides[axis])
-                granule = max(granule, min(wanted, 1 << max(0, most.bit_length() - 3)))
+            common = math.gcd(CACHE_LINE, self.strides[0][axis], self.strides[1][axis])
+            granule = min(CACHE_LINE // common, 1 << (most >> 3).bit_length())
         parts = divide_up(extent, most // granule * granule)
         self.resize(axis, divide_up(extent, parts * granule) * granule)
 
@@ -213,7 +222,7 @@ class Box:
         if is_dense:
             moves = divide_up(span + modulus - granule, modulus) * modulus // PACK_BYTES
 
-        row_count, swizzle = 1, 0
+        row_count = 1
         for a in rows:
             # Rows share no chunk, and the gap puts the next row in other banks.
             span += PACK_BYTES - 1 if is_dense and (granule < PACK_BYTES or row_count == 1) else 0
@@ -223,10 +232,6 @@ class Box:
                 self.spreads[a] = modulus
                 span += sides[a] // spread[1] * modulus
             row_count *= sides[a]
-        if is_dense and spread and spread[0] in run:
-            apart = pitches[spread[0]] * spread[1]
-            if apart % (2 * PACK_BYTES) == 0:
-                swizzle = max(apart & -apart, BANKS_BYTES).bit_length() - 5
 
         pieces = [0, 0, length]
         if is_dense and lanes > 1:
@@ -236,15 +241,46 @@ class Box:
         self.shared_bytes += -self.shared_bytes % BANKS_BYTES
         start = self.reserve(divide_up(span + modulus, BANKS_BYTES) * BANKS_BYTES) if is_held else 0
         image = self.images[operand] = Image(
-            start, table, is_dense, row_count, swizzle, modulus, step, run, inner, moves, pieces, rows
+            start, table, is_dense, row_count, 0, modulus, step, run, inner, moves, pieces, rows
         )
         return image
+
+    def swizzle_source(self, lanes: int) -> None:
+        """Gives the source the `shift` of `swizzled` with which a warp that writes packs of `lanes`
+        meets the fewest bank conflicts, unless there are few anyway."""
+        written = self.images[DESTINATION]
+        packs, length = written.pieces[0], self.volume // written.row_count
+        if not packs or not self.images[SOURCE].is_dense:
+            return
+        # Half a warp tells enough.
+        threads = range(min(_BANKS // 2, packs * written.row_count))
+        indices = [t // packs * length + t % packs * lanes for t in threads]
+        places, inner = [0] * len(indices), 1
+        for a in (*written.run, *written.rows):
+            if indices[-1] < inner:
+                break
+            side, pitch, spread = self.sides[a], self.pitches[SOURCE][a], self.spreads[a]
+            for t, index in enumerate(indices):
+                step = index // inner % side
+                places[t] += step * pitch + step // lanes * spread
+            inner *= side
+        words = {place >> 2 for place in places}
+
+        def banks(shift: int) -> int:
+            mask = 0x1C if shift else 0
+            return len({(word ^ word >> shift & mask) % _BANKS for word in words})
+
+        if banks(0) * _FEW_CONFLICTS < len(words):
+            best = max((0, 3, 4, 5, 6), key=banks)
+            self.images[SOURCE] = self.images[SOURCE]._replace(swizzle=best)
 
     def counts(self) -> list[int]:
         """How many boxes lie along each axis."""
         return list(map(divide_up, self.extents, self.sides))
 
-    def pack(self, order: Sequence[int], device: Device) -> tuple[bytes, Callable[[Sequence[int]], bytes]]:
+    def pack(
+        self, order: Sequence[int], device: Device
+    ) -> tuple[bytes, Callable[[Sequence[int]], bytes]]:
         """The `BoxPlan` whose boxes follow each other along these axes, and what packs an
         `AxisList` for it. It has offsets in place of addresses."""
         counts, sides, number = self.counts(), self.sides, [*order, None, -1].index

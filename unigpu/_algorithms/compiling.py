@@ -31,19 +31,12 @@ def translation_unit(header: str, source: str) -> str:
     return f"#include <unigpu/reduction/{header}>\n{source}\nusing namespace {NAMESPACE};\n"
 
 
-K: dict = {}
-
-
-def compile_kernels(device, header, source, names):
-    return _compile_kernels(device, header, source, names, tuple(K.get("D", {}).items()))
-
-
 @functools.lru_cache(maxsize=512)
-def _compile_kernels(
-    device: Device, header: str, source: str, names: tuple[str, ...], D
+def compile_kernels(
+    device: Device, header: str, source: str, names: tuple[str, ...]
 ) -> Sequence[Kernel]:
     """Operators that differ only in the value of their data share these kernels."""
     module = device.compile(
-        translation_unit(header, source), headers=kernel_headers(), kernels=names, defines=dict(D)
+        translation_unit(header, source), headers=kernel_headers(), kernels=names
     )
     return [module[name] for name in names]

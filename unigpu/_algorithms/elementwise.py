@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from unigpu._algorithms import boxes, loops
-from unigpu._algorithms.boxes import DESTINATION, SOURCE, Box, K, Wish, divisor
+from unigpu._algorithms.boxes import DESTINATION, SOURCE, Box, Wish, divisor
 from unigpu._algorithms.compiling import compile_kernels, update_type
 from unigpu._algorithms.layout import (
     CACHE_LINE,
@@ -103,40 +103,6 @@ def _run(job: _Job) -> Launch:
     return strided_launch(kernel, job.layout, job.code.data, blocks, THREADS, takes_run=True)
 
 
-def tile_shape(itemsize: int, lanes: int, nbytes: int = 16384) -> tuple[int, int]:
-    """Width and height, or zeros if an element spans enough of a cache line to need no tile."""
-    if itemsize > CACHE_LINE // 2:
-        return 0, 0
-    power = min(nbytes // itemsize, 8 * THREADS * lanes).bit_length() - 1
-    return 1 << (power + 1) // 2, 1 << power // 2
-
-
-def _margin(job: _Job, operand: int, axis: int) -> int:
-    """`lanes`, if some of the operand's rows along this axis start inside a pack."""
-    size = (job.code.lhs, job.code.rhs)[operand].itemsize
-    strides = [a[1 + operand] for k, a in enumerate(job.layout.axes) if k != axis]
-    is_skewed = math.gcd(job.addresses[operand], *strides) % (job.lanes * size)
-    return job.lanes if job.lanes > 1 and is_skewed else 0
-
-
-def _in_tiles(job: _Job) -> Launch | None:
-    (x, y, *others), lanes = job.layout.axes, job.lanes
-    if not K.get("tiles") or (x.destination, y.source) != (job.code.lhs.itemsize, job.code.rhs.itemsize):
-        return None
-    large = lanes > 1 and job.itemsize > 1 and K["tiles"] != "small"
-    width, height = tile_shape(job.itemsize, lanes, 16384 << large)
-    if not width:
-        return None
-    margin_x, margin_y = _margin(job, DESTINATION, 0), _margin(job, SOURCE, 1)
-    columns = divide_up(x.extent + max(margin_x - 1, 0), width - margin_x)
-    rows = divide_up(y.extent, height - margin_y)
-    if x.extent * y.extent < K.get("full", 0.7) * columns * width * rows * height:
-        return None
-    kernel = job.compile("elementwise.h", "tiles_kernel", width, height, K["tiles"] != "both" or bool(margin_x or margin_y))
-    blocks = columns * rows * math.prod(axis.extent for axis in others)
-    return strided_launch(kernel, job.layout, job.code.data, blocks, THREADS, takes_run=False)
-
-
 def _in_loops(job: _Job) -> Launch:
     layout, size, device = job.layout, job.itemsize, job.device
     sides = [axis.extent for axis in layout.axes[:2]]
@@ -146,19 +112,16 @@ def _in_loops(job: _Job) -> Launch:
     else:
         kernel = job.compile("loop_update.h", "loop_update_kernel")
     count = loops.workers(device, layout.size * size) if loops.is_host(device) else layout.size
-    return strided_launch(kernel, layout, job.code.data, *loops.grid(device, count), takes_run=False)
+    return strided_launch(
+        kernel, layout, job.code.data, *loops.grid(device, count), takes_run=False
+    )
 
 
-def _is_aligned(job: _Job) -> bool:
-    """Whether boxes can be cut so that they share no cache line of the destination."""
+def _weight(job: _Job) -> int:
+    """How much longer the destination's runs should be than the source's. Ends that lie inside a
+    cache line are written in small pieces, for which the cache must read the rest of the sector."""
     strides = [axis.destination for axis in job.layout.axes[1:]]
-    return math.gcd(job.addresses[DESTINATION], *strides) % CACHE_LINE == 0
-
-
-def _weight(job: _Job) -> float:
-    """How much longer the destination's runs should be than the source's. Their ragged ends are
-    written in small pieces, for which the cache must read the rest of the sector."""
-    return K.get("wa", 1) if _is_aligned(job) else K.get("w", 2 if job.fetches else 4)
+    return 4 if math.gcd(job.addresses[DESTINATION], *strides) % CACHE_LINE else 1
 
 
 class _Shape:
@@ -172,7 +135,7 @@ class _Shape:
         box.grow(volume, Wish(order, _weight(job)), Wish(read))
         image = box.lay_out(DESTINATION, lanes=lanes, most_inner=_MOST_PERIOD, is_held=job.fetches)
         spread = (order[0], lanes) if lanes > 1 else None
-        box.lay_out(SOURCE, spread=spread, modulus=SECTOR_BYTES if lanes < 16 else PACK_BYTES)
+        box.lay_out(SOURCE, spread=spread, modulus=SECTOR_BYTES if lanes < 8 else PACK_BYTES)
 
         # The partners repeat along the run's last axis, and its padding does after `lanes` steps.
         last = image.run[-1] if image.run else 0
@@ -186,28 +149,27 @@ class _Shape:
 
 def _in_boxes(job: _Job) -> Launch:
     device = job.device
-    if launch := _in_tiles(job):
-        return launch
     kernel = job.compile("box_update.h", "update_kernel", job.lanes)
     held = job.code.rhs.itemsize + job.code.lhs.itemsize * job.fetches
-    volume = int(boxes.usual_shared_bytes(device) * K.get("fill", 1.7)) // held
+    volume = int(boxes.usual_shared_bytes(device) * 1.7) // held
     shape = boxes.fitted(device, volume, lambda volume: _Shape(job, volume))
     box, counts = shape.box, shape.box.counts()
     count = math.prod(counts)
+    if job.lanes > 2:
+        box.swizzle_source(job.lanes)
     each = boxes.pieces_per_block(device, count)
-    packed, listed = box.pack(_walk(box, counts, _is_aligned(job)), device)
+    packed, listed = box.pack(_walk(box, counts), device)
     packed += _UPDATE.pack(each, *shape.partners, listed(box.images[DESTINATION].run))
     parameters, blocks = [packed, job.code.data], divide_up(count, each)
     return Launch(kernel, parameters, leading(0, 1), blocks, THREADS, box.shared_bytes)
 
 
-def _walk(box: Box, counts: Sequence[int], is_aligned) -> list[int]:
-    """Boxes that share cache lines follow each other closely: first along the axis where the
-    destination's runs end, then along that where the source's do."""
+def _walk(box: Box, counts: Sequence[int]) -> list[int]:
+    """Boxes that share cache lines follow each other closely: first along the two axes where the
+    operands' runs end, beginning with that which has fewer boxes."""
     order = box.order(DESTINATION)
     ends = [next((a for a in box.order(k) if counts[a] > 1), 0) for k in (DESTINATION, SOURCE)]
-    if not (is_aligned and K.get("dfirst", 1)):
-        ends.sort(key=counts.__getitem__)
+    ends.sort(key=counts.__getitem__)
     return list(dict.fromkeys([*ends, *order]))
 
 

@@ -1,4 +1,4 @@
-"""Sizes for the kernels of kernels/loops.h, in which each thread loops over a stretch of its own."""
+"""Sizes for kernels/loops.h, in which each thread loops over a stretch of its own."""
 
 from __future__ import annotations
 

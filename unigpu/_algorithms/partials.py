@@ -25,7 +25,9 @@ class Partials:
     def first_layout(self) -> Layout:
         """From the input into the first split."""
         layout = self._job.layout
-        kept = [Axis(a.extent, s, a.source) for a, s in zip(layout.axes, self._strides, strict=False)]
+        kept = [
+            Axis(a.extent, s, a.source) for a, s in zip(layout.axes, self._strides, strict=False)
+        ]
         return Layout((*kept, *layout.axes[self.kept :]), 0, layout.source_offset)
 
     def second_job(self, splits: int) -> Job:
@@ -33,7 +35,9 @@ class Partials:
         job = self._job
         kept = [a._replace(source=s) for a, s in zip(job.layout.axes, self._strides, strict=False)]
         return job._replace(
-            layout=Layout((*kept, Axis(splits, 0, self.split_bytes)), job.layout.destination_offset),
+            layout=Layout(
+                (*kept, Axis(splits, 0, self.split_bytes)), job.layout.destination_offset
+            ),
             types=(job.types[0], f"{job.code.name}::Rhs"),
             itemsizes=(job.itemsizes[0], job.total_bytes),
         )

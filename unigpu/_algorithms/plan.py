@@ -127,7 +127,11 @@ class PlanCache(dict[Hashable, LaunchPlan]):
             return None
 
     def get_or_make(
-        self, make: Callable[[], LaunchPlan], settings: Hashable, written: Array | None, *read: Array
+        self,
+        make: Callable[[], LaunchPlan],
+        settings: Hashable,
+        written: Array | None,
+        *read: Array,
     ) -> LaunchPlan:
         key = (settings, written is None or written._layout, *[array._layout for array in read])
         plan = self.get(key)

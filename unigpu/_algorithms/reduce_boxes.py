@@ -102,11 +102,20 @@ def reduce(job: Job, kept: int) -> tuple[list[Launch], int]:
     order = [*range(kept, len(counts)), *range(kept)]
     packed, listed = shape.lines.pack(order, sharing, shape.depth, shape.totals, device)
     combed, teeth = box.combed or (0, 0)
-    sizes = shape.results, shape.combs, order.index(combed), teeth, shape.lines.count // shape.results
+    sizes = (
+        shape.results,
+        shape.combs,
+        order.index(combed),
+        teeth,
+        shape.lines.count // shape.results,
+    )
     lists = listed(shape.kept_axes), listed(shape.other_axes)
     parameters = [packed + _TAIL.pack(partials.split_bytes, *sizes, 0, *lists), job.code.data]
     addresses = leading(SCRATCH if is_split else 0, 1)
     launch = Launch(first, parameters, addresses, sharing.blocks, THREADS, box.shared_bytes)
     if not is_split:
         return [launch], 0
-    return [launch, _join(second, job, partials, sharing.splits)], sharing.splits * partials.split_bytes
+    return [
+        launch,
+        _join(second, job, partials, sharing.splits),
+    ], sharing.splits * partials.split_bytes

@@ -42,7 +42,9 @@ class _Prefixes:
 
     def __init__(self, job: Job, volume: int) -> None:
         self._job = job
-        self._enough_groups = job.device.properties.multiprocessor_count * _GROUPS_PER_MULTIPROCESSOR
+        self._enough_groups = (
+            job.device.properties.multiprocessor_count * _GROUPS_PER_MULTIPROCESSOR
+        )
         self._value_bytes = 8 * divide_up(job.total_bytes, 4)  # on the board
         self._is_ragged = False
         self.box = box = Box(job.layout, job.itemsizes, job.addresses)

@@ -56,7 +56,9 @@ def _spread(job: Job, *, folds: bool) -> tuple[int, int, bytes]:
 
 def _rows(job: Job) -> LaunchPlan:
     blocks, threads, plan = _spread(job, folds=False)
-    (kernel,) = job.compile("scatter_rows.h", instance("scatter_rows_kernel", job.update, *job.inputs))
+    (kernel,) = job.compile(
+        "scatter_rows.h", instance("scatter_rows_kernel", job.update, *job.inputs)
+    )
     parameters = [plan, job.apply.data, job.row.pack()]
     return LaunchPlan([Launch(kernel, parameters, leading(0, 1, 2, REPORT), blocks, threads)])
 

@@ -54,7 +54,9 @@ def plan_in_order(job: Job) -> LaunchPlan:
 
     row = job.row
     width = min(row.size, max(1, 256 // size))
-    height = max(1, min(boxes.usual_shared_bytes(device) // (_ENTRY_BYTES + width * size), _STRETCH // width))
+    height = max(
+        1, min(boxes.usual_shared_bytes(device) // (_ENTRY_BYTES + width * size), _STRETCH // width)
+    )
     shared_bytes = (height + 1) * _ENTRY_BYTES + height * width * size
     shape = [row.pack(), _INT.pack(height), _DIVISOR.pack(*boxes.divisor(width))]
     columns = min(divide_up(row.size, width), loops.MOST_SPLITS)
@@ -63,7 +65,9 @@ def plan_in_order(job: Job) -> LaunchPlan:
     for first in range(0, job.indices.size, batch):
         count = min(batch, job.indices.size - first)
         head = job.pack(first=first, count=count, per_block=_STRETCH)
-        addresses = leading(0, 1, 2, REPORT) + [Address(SCRATCH, len(head) + 8 * k) for k in range(4)]
+        addresses = leading(0, 1, 2, REPORT) + [
+            Address(SCRATCH, len(head) + 8 * k) for k in range(4)
+        ]
         for number in range(passes + 1):
             buffers = [(number + k) % 2 * batch * _ENTRY_BYTES for k in (1, 0)]
             shift = position_bits + number * digit_bits

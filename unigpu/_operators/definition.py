@@ -147,7 +147,9 @@ def define_user_operator(
     )
     fold_code = apply_code
     if (left, apply) != (right, fold):
-        fold_code = replace(apply_code, name=f"{scope}::UnigpuFold", lhs=right, native=bool(fold_members))
+        fold_code = replace(
+            apply_code, name=f"{scope}::UnigpuFold", lhs=right, native=bool(fold_members)
+        )
     element = as_element(identity, right, f"{name}: identity")
     accumulate = fold_code.with_identity(element.tobytes())
     # Only a fold that is the apply is known to leave scatter's result unchanged. Whoever left it

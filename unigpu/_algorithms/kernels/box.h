@@ -38,14 +38,14 @@ struct AxisList {
   uint8_t count, axes[15];
 };
 
-// In a dense image every address equals its original's modulo 16 or 32, so that runs move in aligned
-// chunks whatever their elements' size. Other runs move an element at a time.
+// In a dense image every address equals its original's modulo 16 or 32, so that runs move in
+// aligned chunks whatever their elements' size. Other runs move an element at a time.
 struct Image {
   int start, table;  // where it and its table of rows lie in shared memory
   int is_dense, row_count;
   int swizzle;  // see `swizzled`
   int modulus;
-  int64_t step;  // from one element of a run to the next
+  int64_t step;          // from one element of a run to the next
   int last_axis, inner;  // a run has `inner` elements for each step along its last axis
   Divisor moves;         // the most that one row takes
   Divisor pieces[3];     // the most packs, fours and single elements that one row is written in
@@ -213,7 +213,8 @@ class Part {
       const Row row = row_at(slot);
       const char* const run = origin_ + row.offset;
       const int first = column * kPackBytes - misalignment(run, image_.modulus);
-      move = {run + first, chunk_at(start + row.places[Operand] + first), corner_.has(row.coordinates)};
+      move = {run + first, chunk_at(start + row.places[Operand] + first),
+              corner_.has(row.coordinates)};
       return first;
     };
     const bool is_inside = corner_.is_inside[Operand];
@@ -224,14 +225,16 @@ class Part {
       const int skew = misalignment(origin_, image_.modulus);
       stage_each<Chunk>((highest + skew) / kPackBytes + 1, [&](int slot) {
         const int first = slot * kPackBytes - skew;
-        return Move{origin_ + first, chunk_at(start + first), (first >= lowest) & (first <= highest)};
+        return Move{origin_ + first, chunk_at(start + first),
+                    (first >= lowest) & (first <= highest)};
       });
-    } else stage_each<Chunk>(count, [&](int slot) {
-      Move move;
-      const int first = chunk(slot, move);
-      move.exists &= (first >= lowest) & (first <= highest);
-      return move;
-    });
+    } else
+      stage_each<Chunk>(count, [&](int slot) {
+        Move move;
+        const int first = chunk(slot, move);
+        move.exists &= (first >= lowest) & (first <= highest);
+        return move;
+      });
     if (is_inside) return;
     using Unit = Word<smaller(lowest_bit(kSize), smaller(Alignment, 8))>;
 #pragma unroll 1
@@ -290,7 +293,8 @@ class Part {
         if (column >= head) column += larger(length_ - head, 0) & -Wider;
       }
       if (corner_.has(row.coordinates) & (column + Lanes <= length_)) {
-        write(Count<Lanes>(), Lanes > 1 ? run + column * kSize : run + column * image_.step, row, column);
+        write(Count<Lanes>(), Lanes > 1 ? run + column * kSize : run + column * image_.step, row,
+              column);
       }
     }
   }

@@ -58,7 +58,7 @@ __global__ void transpose_kernel(const ReductionLayout layout, typename U::Data 
     const bool contiguous =
         layout.destination_strides[0] == U::kLhsBytes && layout.source_strides[1] == U::kRhsBytes;
     if (blockDim.x == kThreads && layout.rank > 1 && (contiguous || U::kLanes == 1)) {
-      return update_tiles<U, U::kLanes, Width, Height, true>(layout, data);
+      return update_tiles<U, Width, Height>(layout, data);
     }
   }
   update_rows<U, 1, Walk::kRows, 1>(layout, data);

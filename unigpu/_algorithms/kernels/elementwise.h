@@ -1,7 +1,7 @@
-// The kernels of apply, fold and copy: one for each method that the planner may choose.
+// The kernel of apply, fold and copy for operands that are one run each.
 #pragma once
 
-#include <unigpu/reduction/tiles.h>
+#include <unigpu/reduction/rows.h>
 
 namespace unigpu::detail::reduction {
 
@@ -24,12 +24,6 @@ __global__ void __launch_bounds__(kThreads)
                uint64_t source_stride, uint64_t count, typename U::Data data) {
   update_rows<U, Packed ? U::kLanes : 1, Walk::kRun, Unroll>(
       run_layout(destination, destination_stride, source, source_stride, count), data);
-}
-
-template <class U, int Width, int Height, bool Skewed>
-__global__ void __launch_bounds__(kThreads)
-    tiles_kernel(const ReductionLayout layout, typename U::Data data) {
-  update_tiles<U, U::kLanes, Width, Height, Skewed>(layout, data);
 }
 
 }  // namespace unigpu::detail::reduction

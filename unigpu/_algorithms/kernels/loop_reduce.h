@@ -27,7 +27,8 @@ UNIGPU_DETAIL_INLINE void fold_side_by_side(typename Fold::Lhs* __restrict__ tot
       Value column = convert<Value>(load<Input, Alignment>(input + i * step));
 #pragma GCC unroll 4
       for (int row = 1; row < Rows; ++row) {
-        Fold::apply(column, convert<Value>(load<Input, Alignment>(input + i * step + row * pitch)), data);
+        Fold::apply(column, convert<Value>(load<Input, Alignment>(input + i * step + row * pitch)),
+                    data);
       }
       Fold::apply(totals[i], column, data);
     }
@@ -67,13 +68,13 @@ struct Cascade {
       const int64_t quarter = larger(pitch, -pitch) * (rows / 4) >= 4096 ? rows / 4 : 0;
       for (; row < quarter; ++row) {
         fold_side_by_side<Fold, Input, Alignment, 4>(next_round(), input + row * pitch, stride,
-                                          quarter * pitch, columns, data);
+                                                     quarter * pitch, columns, data);
       }
       row *= 4;
     }
     for (; row < rows; ++row) {
-      fold_side_by_side<Fold, Input, Alignment, 1>(next_round(), input + row * pitch, stride, 0, columns,
-                                        data);
+      fold_side_by_side<Fold, Input, Alignment, 1>(next_round(), input + row * pitch, stride, 0,
+                                                   columns, data);
     }
   }
 
@@ -133,7 +134,7 @@ __global__ void loop_reduce_kernel(const LoopReducePlan plan, typename Fold::Dat
       const int64_t left = smaller(length - step % length, end - step);
       const int64_t steps_in_row = smaller(depth, left), rows = left / steps_in_row;
       cascade.template add<Input, Alignment>(input + offset_of(folded, folded.source_strides, step),
-                                  across, depth * stride, rows, results * steps_in_row);
+                                             across, depth * stride, rows, results * steps_in_row);
       step += rows * steps_in_row;
     }
     cascade.end();

@@ -142,7 +142,8 @@ class Strip {
   UNIGPU_DETAIL_INLINE void add_steps_of_one_line(Value& total, Range range) const {
     if (range.begin >= range.end) return;
     Value running = total;
-    for (; range.begin < range.end; ++range.begin) Fold::apply(running, read(range.begin, 0), data_);
+    for (; range.begin < range.end; ++range.begin)
+      Fold::apply(running, read(range.begin, 0), data_);
     total = running;
   }
 };
@@ -178,10 +179,12 @@ __global__ void loop_segments_kernel(const LoopPlan plan, typename Fold::Data da
   const Offsets<Offset, Alignment> offsets{offsets_plan};
   for_each_strip<Lines>(plan, data, [&](const Lines& strip) {
     const Range steps = strip.steps;
-    const int64_t last = steps.end == plan.extent ? offsets_plan.count : offsets.first_after(steps.end);
+    const int64_t last =
+        steps.end == plan.extent ? offsets_plan.count : offsets.first_after(steps.end);
     if (plan.writes_partials) {
       typename Lines::Totals totals;
-      const Segment open = last < offsets_plan.count ? offsets.checked(offsets.pair_at(last)) : Segment{};
+      const Segment open =
+          last < offsets_plan.count ? offsets.checked(offsets.pair_at(last)) : Segment{};
       strip.add_steps(totals, {larger(open.begin, steps.begin), smaller(open.end, steps.end)});
       return strip.hand_on(totals);
     }
@@ -191,7 +194,8 @@ __global__ void loop_segments_kernel(const LoopPlan plan, typename Fold::Data da
       if (segment.begin < smaller(segment.end, steps.begin)) {
         strip.add_splits(totals, segment.begin / plan.steps_per_split);
       }
-      strip.add_steps(totals, {larger(segment.begin, steps.begin), smaller(segment.end, steps.end)});
+      strip.add_steps(totals,
+                      {larger(segment.begin, steps.begin), smaller(segment.end, steps.end)});
       if (i > 0) strip.write(i - 1, totals);
     }
   });

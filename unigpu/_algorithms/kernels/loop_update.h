@@ -12,7 +12,8 @@ UNIGPU_DETAIL_INLINE void update_run(char* destination, int64_t destination_stri
                                      const typename U::Data& data) {
   const auto loop = [&](int64_t to_step, int64_t from_step) __attribute__((always_inline)) {
     for (int64_t i = 0; i < count; ++i) {
-      U::one(destination + i * to_step, load<typename U::Rhs, U::kAlignment>(source + i * from_step), data);
+      U::one(destination + i * to_step,
+             load<typename U::Rhs, U::kAlignment>(source + i * from_step), data);
     }
   };
   if (U::kExclusive && destination_stride == U::kLhsBytes && source_stride == U::kRhsBytes) {

@@ -131,8 +131,10 @@ UNIGPU_DETAIL_INLINE void accumulate(typename Fold::Lhs& total, const typename F
                                      const typename Fold::Data& data) {
 #if defined(UNIGPU_CUDA) && __CUDA_ARCH__ >= 800
   if constexpr (kSame<typename Fold::Lhs, float> && Fold::kKind >= Kind::kMin) {
-    if constexpr (Fold::kKind == Kind::kMin) asm("min.NaN.f32 %0, %0, %1;" : "+f"(total) : "f"(value));
-    if constexpr (Fold::kKind == Kind::kMax) asm("max.NaN.f32 %0, %0, %1;" : "+f"(total) : "f"(value));
+    if constexpr (Fold::kKind == Kind::kMin)
+      asm("min.NaN.f32 %0, %0, %1;" : "+f"(total) : "f"(value));
+    if constexpr (Fold::kKind == Kind::kMax)
+      asm("max.NaN.f32 %0, %0, %1;" : "+f"(total) : "f"(value));
     if constexpr (Fold::kKind == Kind::kFmin) total = fminf(total, value);
     if constexpr (Fold::kKind == Kind::kFmax) total = fmaxf(total, value);
   } else

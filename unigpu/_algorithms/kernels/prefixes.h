@@ -84,7 +84,9 @@ class Prefixes {
         totals_(in_shared<Total>(plan.lines.totals)) {}
 
   // What comes before the box in a line.
-  UNIGPU_DETAIL_INLINE Total& carry(int line) const { return in_shared<Total>(plan_.carries)[line]; }
+  UNIGPU_DETAIL_INLINE Total& carry(int line) const {
+    return in_shared<Total>(plan_.carries)[line];
+  }
 
   // Every thread calls this, those with an item with its total.
   UNIGPU_DETAIL_INLINE void join_levels(const Item& item, Total total) const {
@@ -109,8 +111,8 @@ class Prefixes {
   UNIGPU_DETAIL_INLINE Total through(int line) const { return before(line, depth_); }
 
   // Every thread calls this. One for each line posts its split's total, and gets the fold of the
-  // earlier splits. A thread takes one height of the tree for one line. A node is posted by its last
-  // split, which needs only the nodes under it for that, so no split waits for a long chain.
+  // earlier splits. A thread takes one height of the tree for one line. A node is posted by its
+  // last split, which needs only the nodes under it for that, so no split waits for a long chain.
   UNIGPU_DETAIL_INLINE Total look_back(const Share& share, const Total& own) const {
     const int row = lines_ * kWords, count = plan_.height * lines_;
     BoardWord* const tree =
@@ -145,7 +147,8 @@ class Prefixes {
 #pragma unroll
         for (int i = 0; i + 1 < kBranches; ++i) total = total.then(totals[i], data_);
         if (posts) {
-          post(level + (nodes + (node >> kBranchBits)) * row, total.then(totals[kBranches - 1], data_));
+          post(level + (nodes + (node >> kBranchBits)) * row,
+               total.then(totals[kBranches - 1], data_));
         }
         earlier[first + threadIdx.x] = total;
         waits = false;

@@ -66,11 +66,13 @@ UNIGPU_DETAIL_INLINE void fold_combs(const ReducePlan& plan, const Corner& corne
 
 // The fold of every `results`-th total.
 template <class Fold>
-UNIGPU_DETAIL_INLINE typename Fold::Lhs joined(const typename Fold::Lhs* totals, int result, int count,
-                                               int results, const typename Fold::Data& data) {
+UNIGPU_DETAIL_INLINE typename Fold::Lhs joined(const typename Fold::Lhs* totals, int result,
+                                               int count, int results,
+                                               const typename Fold::Data& data) {
   typename Fold::Lhs total = totals[result];
 #pragma unroll 1
-  for (result += results; result < count; result += results) accumulate<Fold>(total, totals[result], data);
+  for (result += results; result < count; result += results)
+    accumulate<Fold>(total, totals[result], data);
   return total;
 }
 
@@ -111,7 +113,8 @@ __global__ void __launch_bounds__(256, 4)
     source.stage();
     const int side = corner.side(axis);
     finish_staging();
-    if (plan.combs) return fold_combs<Fold, Input, Output, Alignment>(plan, corner, source.start, data);
+    if (plan.combs)
+      return fold_combs<Fold, Input, Output, Alignment>(plan, corner, source.start, data);
     lines.for_each_item(own, [&](const Item& item) {
       int place = source.start + item.first.places[kSource] + item.level * pitch;
       int left = corner.has(item.first.coordinates) ? side - item.level : 0;
@@ -165,7 +168,8 @@ __global__ void __launch_bounds__(256)
   constexpr int kBatch = sizeof(Value) > 16 ? 1 : sizeof(Value) > 8 ? 4 : 16;
   const int depth = blockDim.x / width, level = threadIdx.x / width;
   const int64_t result = int64_t(blockIdx.x) * width + threadIdx.x % width;
-  const Value* const partials = global_pointer<Value>(kept.source) + smaller(result, kept.count - 1);
+  const Value* const partials =
+      global_pointer<Value>(kept.source) + smaller(result, kept.count - 1);
   Value total = Fold::identity();
 #pragma unroll 1
   for (int first = level; first < splits; first += kBatch * depth) {
@@ -185,8 +189,9 @@ __global__ void __launch_bounds__(256)
   __syncthreads();
   const int count = thin_out<Fold>(totals, blockDim.x, width, data);
   if (level > 0 || result >= kept.count) return;
-  store<Alignment>(global_pointer(kept.destination) + offset_of(kept, kept.destination_strides, result),
-                   convert<Output>(joined<Fold>(totals, threadIdx.x, count, width, data)));
+  store<Alignment>(
+      global_pointer(kept.destination) + offset_of(kept, kept.destination_strides, result),
+      convert<Output>(joined<Fold>(totals, threadIdx.x, count, width, data)));
 }
 
 }  // namespace unigpu::detail::reduction

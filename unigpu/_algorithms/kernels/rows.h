@@ -9,12 +9,8 @@ namespace unigpu::detail::reduction {
 constexpr int kThreads = 256;
 
 enum class Walk {
-  kRun,          // there is one row
-  kRows,         // a row is axis 0
-  kStacked,      // rows are long and many: a thread finds its place once, and takes it in several
-  kWrapped,      // axis 0 is short and the destination runs on into axis 1: both form a row
-  kInterleaved,  // axis 1 is short and the source's fastest: its rows take turns, so that the
-                 // source's cache lines are used up while they are still in L1
+  kRun,   // there is one row
+  kRows,  // a row is axis 0
 };
 
 struct Cursor {
@@ -52,15 +48,13 @@ UNIGPU_DETAIL_INLINE int64_t count_from(const ReductionLayout& layout, int first
 template <class U, int Lanes, Walk W>
 class Rows {
   using Rhs = typename U::Rhs;
-  static constexpr int kOuterAxis = W == Walk::kRun || W == Walk::kRows ? 1 : 2;
   static constexpr int kCacheLine = 128;
-  static constexpr int kItemsPerTurn = larger(8, kCacheLine / (Lanes * U::kLhsBytes));
 
   // Where a row's first pack starts. One long row can afford to keep whole warps aligned.
   static constexpr int kBoundary = W == Walk::kRun ? kCacheLine : Lanes * U::kLhsBytes;
 
   // Whether `fetch` only finds an item, and leaves its loads to `finish`.
-  static constexpr bool kDefers = kLoadsNeedStraightPath && Lanes > 1 && W != Walk::kWrapped;
+  static constexpr bool kDefers = kLoadsNeedStraightPath && Lanes > 1;
 
   const ReductionLayout& layout_;
   int64_t length_, items_per_row_;
@@ -77,13 +71,12 @@ class Rows {
   };
 
   UNIGPU_DETAIL_INLINE explicit Rows(const ReductionLayout& layout) : layout_(layout) {
-    length_ = layout.shape[0] * (W == Walk::kWrapped ? layout.shape[1] : 1);
+    length_ = layout.shape[0];
     items_per_row_ = length_;
     if constexpr (Lanes > 1) {
       uint64_t starts = layout.destination;
 #pragma unroll 1
-      for (int axis = W == Walk::kWrapped ? 2 : 1; W != Walk::kRun && axis < int(layout.rank);
-           ++axis) {
+      for (int axis = 1; W == Walk::kRows && axis < int(layout.rank); ++axis) {
         starts |= layout.destination_strides[axis];
       }
       const int spare = starts & (kBoundary - 1) ? kBoundary / U::kLhsBytes : 0;
@@ -91,35 +84,18 @@ class Rows {
     }
   }
 
-  // When rows are stacked, this counts stacks of `height` items.
-  UNIGPU_DETAIL_INLINE int64_t item_count(int height) const {
-    const int64_t outer = W == Walk::kRun ? 1 : count_from(layout_, kOuterAxis);
-    if constexpr (W == Walk::kStacked) {
-      return outer * divide_up(layout_.shape[1], height) * items_per_row_;
-    }
-    if constexpr (W != Walk::kInterleaved) return outer * items_per_row_;
-    return outer * layout_.shape[1] * divide_up(items_per_row_, kItemsPerTurn) * kItemsPerTurn;
+  UNIGPU_DETAIL_INLINE int64_t item_count() const {
+    return (W == Walk::kRun ? 1 : count_from(layout_, 1)) * items_per_row_;
   }
 
   UNIGPU_DETAIL_INLINE void fetch(int64_t index, Item& item) const {
     Cursor row = origin(layout_);
-    const int64_t place = seek_row(index, row);
-    fetch_from_row(row, place, item);
-  }
-
-  template <int Height>
-  UNIGPU_DETAIL_INLINE void fetch_stack(int64_t index, Item (&items)[Height]) const {
-    const int64_t place = split_off(index, items_per_row_), row_count = layout_.shape[1];
-    const int64_t top = split_off(index, divide_up(row_count, Height)) * Height;
-    Cursor row = origin(layout_);
-    row.advance(layout_, 1, top);
-    row.seek(layout_, kOuterAxis, index);
-#pragma unroll
-    for (int i = 0; i < Height; ++i) {
-      items[i].lanes = 0;
-      if (i == 0 || top + i < row_count) fetch_from_row(row, place, items[i]);
-      row.advance(layout_, 1, 1);
+    int64_t place = index;
+    if (W == Walk::kRows && layout_.rank > 1) {
+      place = split_off(index, items_per_row_);
+      row.seek(layout_, 1, index);
     }
+    fetch_from_row(row, place, item);
   }
 
   template <int Count>
@@ -136,7 +112,7 @@ class Rows {
       if (all_whole) return update_whole(items, data);
 #pragma unroll
       for (Item& item : items) {
-        if (item.lanes) load_elements(item.first_source, stride, 0, item);
+        if (item.lanes) load_elements(item.first_source, stride, item);
       }
     }
 #pragma unroll
@@ -188,51 +164,18 @@ class Rows {
     }
     item.destination =
         row.destination + first * (Lanes > 1 ? U::kLhsBytes : layout_.destination_strides[0]);
-    fetch_elements(row.source, first, item);
+    item.first_source = row.source + first * layout_.source_strides[0];
+    if constexpr (!kDefers) load_elements(item.first_source, layout_.source_strides[0], item);
   }
 
-  // Moves to the row of an item and returns the item's place in it.
-  UNIGPU_DETAIL_INLINE int64_t seek_row(int64_t index, Cursor& row) const {
-    int64_t within_turn = 0, places = items_per_row_;
-    if constexpr (W == Walk::kInterleaved) {
-      within_turn = split_off(index, kItemsPerTurn);
-      row.advance(layout_, 1, split_off(index, layout_.shape[1]));
-      places = divide_up(places, kItemsPerTurn);
-    }
-    int64_t place = index;
-    if (W != Walk::kRun && layout_.rank > kOuterAxis) {
-      place = split_off(index, places);
-      row.seek(layout_, kOuterAxis, index);
-    }
-    return W == Walk::kInterleaved ? place * kItemsPerTurn + within_turn : place;
-  }
-
-  UNIGPU_DETAIL_INLINE void fetch_elements(const char* source, int64_t first, Item& item) const {
-    const int64_t stride = layout_.source_strides[0];
-    int column = 0;
-    if constexpr (W == Walk::kWrapped) {
-      column = int(split_off(first, layout_.shape[0]));
-      source += column * stride + first * layout_.source_strides[1];
-    } else {
-      source += first * stride;
-    }
-    if constexpr (kDefers) {
-      item.first_source = source;
-    } else {
-      load_elements(source, stride, column, item);
-    }
-  }
-
-  UNIGPU_DETAIL_INLINE void load_elements(const char* source, int64_t stride, int column,
-                                          Item& item) const {
+  UNIGPU_DETAIL_INLINE void load_elements(const char* source, int64_t stride, Item& item) const {
     if (item.lanes != Lanes) {
       item.single_old = U::template fetch<1>(item.destination);
       item.single_source = at<Single>(source);
       return;
     }
     item.old = U::template fetch<Lanes>(item.destination);
-    if (Lanes == 1 || (W != Walk::kWrapped && stride == U::kRhsBytes &&
-                       misalignment(source, sizeof(Whole)) == 0)) {
+    if (Lanes == 1 || (stride == U::kRhsBytes && misalignment(source, sizeof(Whole)) == 0)) {
       item.source = at<Whole>(source);
       return;
     }
@@ -241,10 +184,6 @@ class Rows {
     for (int i = 0; i < Lanes; ++i) {
       gathered.lanes[i] = at<Single>(source);
       source += stride;
-      if (W == Walk::kWrapped && ++column == int(layout_.shape[0])) {
-        column = 0;
-        source += layout_.source_strides[1] - layout_.shape[0] * stride;
-      }
     }
     item.source = bit_cast<Whole>(gathered);
   }
@@ -255,20 +194,15 @@ template <class U, int Lanes, Walk W, int Unroll>
 UNIGPU_DETAIL_INLINE void update_rows(const ReductionLayout& layout, const typename U::Data& data) {
   using Walker = Rows<U, Lanes, W>;
   const Walker rows(layout);
-  const int64_t count = rows.item_count(Unroll);
-  const int64_t per_block = blockDim.x * (W == Walk::kStacked ? 1 : Unroll);
+  const int64_t count = rows.item_count(), per_block = blockDim.x * Unroll;
 #pragma unroll 1
   for (int64_t first = blockIdx.x * per_block + threadIdx.x; first < count;
        first += gridDim.x * per_block) {
     typename Walker::Item items[Unroll] UNIGPU_DETAIL_UNSET;
-    if constexpr (W == Walk::kStacked) {
-      rows.fetch_stack(first, items);
-    } else {
 #pragma unroll
-      for (int i = 0; i < Unroll; ++i) {
-        items[i].lanes = 0;
-        if (first + i * blockDim.x < count) rows.fetch(first + i * blockDim.x, items[i]);
-      }
+    for (int i = 0; i < Unroll; ++i) {
+      items[i].lanes = 0;
+      if (first + i * blockDim.x < count) rows.fetch(first + i * blockDim.x, items[i]);
     }
     rows.finish(items, data);
   }

@@ -51,7 +51,8 @@ __global__ void __launch_bounds__(256, 4)
         return smaller(left, plan.steps);
       };
       const auto read = [&](const Item& item, int step) {
-        const int place = item.first.places[kSource] + (item.level * plan.steps + step) * from_pitch;
+        const int place =
+            item.first.places[kSource] + (item.level * plan.steps + step) * from_pitch;
         return convert<Value>(load<Input, Alignment>(in_shared(source.start + place)));
       };
       finish_staging();
@@ -65,7 +66,8 @@ __global__ void __launch_bounds__(256, 4)
         for (int step = 1; step < steps; ++step) Fold::apply(total.value, read(own, step), data);
         prefixes.join_levels(own, total);
         if (lines.splits > 1 && pass == 0 && stretch.ends()) {
-          const Total earlier = prefixes.look_back(share, has_carry ? prefixes.through(line) : total);
+          const Total earlier =
+              prefixes.look_back(share, has_carry ? prefixes.through(line) : total);
           if (has_carry) prefixes.carry(line) = earlier;
           __syncthreads();
         } else if (has_carry && !writes) {
@@ -109,11 +111,12 @@ __global__ void __launch_bounds__(256, 4)
       });
       __syncthreads();
       if (has_carry) prefixes.carry(line) = prefixes.through(line);
-      destination.template cover<kLanes>([&](auto lanes, char* address, const Row& row, int column) {
-        constexpr int kCount = decltype(lanes)::value;
-        at<Stored<Output, kCount, Alignment>>(global_pointer(address)) =
-            destination.template staged<kCount>(row, column);
-      });
+      destination.template cover<kLanes>(
+          [&](auto lanes, char* address, const Row& row, int column) {
+            constexpr int kCount = decltype(lanes)::value;
+            at<Stored<Output, kCount, Alignment>>(global_pointer(address)) =
+                destination.template staged<kCount>(row, column);
+          });
     });
   }
 }

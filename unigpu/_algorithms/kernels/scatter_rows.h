@@ -28,8 +28,8 @@ __global__ void __launch_bounds__(256)
     if (!is_in_range(plan, bin)) {
       report_bad_index(plan, index);
     } else {
-      const int64_t to = row.destination + bin * plan.bin_stride +
-                         offset_of(row, row.destination_strides, column);
+      const int64_t to =
+          row.destination + bin * plan.bin_stride + offset_of(row, row.destination_strides, column);
       U::one(global_pointer(plan.bins) + to, convert<typename U::Rhs>(value), data);
     }
     update += updates_a_step, column += columns_a_step;
@@ -52,8 +52,10 @@ __global__ void scatter_in_turn_kernel(const ScatterPlan plan, typename U::Data 
     char* const to = global_pointer(plan.bins) + row.destination + bin * plan.bin_stride;
     const char* const from = global_pointer(plan.values) + row.source + update * plan.value_stride;
     for (int64_t column = 0; column < row.count; ++column) {
-      const Input value = load<Input, U::kAlignment>(from + offset_of(row, row.source_strides, column));
-      U::one(to + offset_of(row, row.destination_strides, column), convert<typename U::Rhs>(value), data);
+      const Input value =
+          load<Input, U::kAlignment>(from + offset_of(row, row.source_strides, column));
+      U::one(to + offset_of(row, row.destination_strides, column), convert<typename U::Rhs>(value),
+             data);
     }
   }
 }

@@ -110,7 +110,8 @@ __global__ void __launch_bounds__(128, 7)
       };
       take(Count<kUnroll>());
       if (kUnroll > 1) take(Count<1>());
-      total.state = (own_ends ? Total::kHasEnd : 0) | (own_ends >> (steps - 1) ? 0 : Total::kHasValue);
+      total.state =
+          (own_ends ? Total::kHasEnd : 0) | (own_ends >> (steps - 1) ? 0 : Total::kHasValue);
     }
     prefixes.join_levels(own, total);
     if (thread < depth) ends[thread] = 0;
@@ -135,7 +136,8 @@ __global__ void __launch_bounds__(128, 7)
         const int64_t level_begin = segment.end - 1 - plan.steps.split_off(level);
         result = {load<Value, Alignment>(in_shared(running + int(step) * to_pitch)),
                   Total::kHasValue};
-        if (segment.begin < level_begin) result = prefixes.before(own.line, level).then(result, data);
+        if (segment.begin < level_begin)
+          result = prefixes.before(own.line, level).then(result, data);
       }
       if (result.state && i == first_of_split && segment.begin < split_begin) {
         waiting[own.line] = result;

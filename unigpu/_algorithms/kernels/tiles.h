@@ -8,19 +8,21 @@
 
 namespace unigpu::detail::reduction {
 
-// With more than one lane both operands must be contiguous along their own axis, and unless
-// `Skewed` all their rows must start on a pack's boundary. A skewed tile moves each row back to the
-// boundary before it, and gives up one pack of its width or height to cover that.
-template <class U, int Lanes, int Width, int Height, bool Skewed>
+// With more than one lane both operands must be contiguous along their own axis. The tile is then
+// skewed: it moves each row back to the pack's boundary before it, and gives up one pack of its
+// width or height to cover that.
+template <class U, int Width, int Height>
 class Tile {
+  static constexpr int kLanes = U::kLanes;
+  static constexpr bool kSkewed = kLanes > 1;
   using Rhs = typename U::Rhs;
   using Single = typename U::template Source<1>;
-  using Source = typename U::template Source<Lanes>;
-  using Old = typename U::template Old<Lanes>;
+  using Source = typename U::template Source<kLanes>;
+  using Old = typename U::template Old<kLanes>;
 
-  static constexpr int kPacks = Width * Height / Lanes / kThreads;  // for each thread
+  static constexpr int kPacks = Width * Height / kLanes / kThreads;  // for each thread
   static constexpr int kRowBytes = Height * U::kRhsBytes;
-  // Threads that read side by side are `Lanes` rows apart. This moves them to different banks.
+  // Threads that read side by side are `kLanes` rows apart. This moves them to different banks.
   static constexpr int kPadBytes = larger(int(alignof(Source)), 4);
   // So does turning each row round, which takes no room. An AMD compute unit has 64 KiB, of which a
   // padded tile would take just more than a half or a quarter.
@@ -40,11 +42,11 @@ class Tile {
 
  public:
   static constexpr int kSharedBytes =
-      Width * kRowBytes + (kRotated ? 0 : Width / Lanes * kPadBytes);
+      Width * kRowBytes + (kRotated ? 0 : Width / kLanes * kPadBytes);
 
   UNIGPU_DETAIL_INLINE Tile(const ReductionLayout& layout, char* shared)
       : layout_(layout), shared_(shared) {
-    if constexpr (Skewed) {
+    if constexpr (kSkewed) {
       uint64_t destination = layout.destination | layout.destination_strides[1];
       uint64_t source = layout.source | layout.source_strides[0];
 #pragma unroll 1
@@ -52,17 +54,17 @@ class Tile {
         destination |= layout.destination_strides[axis];
         source |= layout.source_strides[axis];
       }
-      margin_x_ = destination % sizeof(Old) ? Lanes : 0;
-      margin_y_ = source % sizeof(Source) ? Lanes : 0;
+      margin_x_ = destination % sizeof(Old) ? kLanes : 0;
+      margin_y_ = source % sizeof(Source) ? kLanes : 0;
     }
   }
 
   // Returns false if `index` is past the last tile.
   UNIGPU_DETAIL_INLINE bool move_to(int64_t index) {
     const int64_t width = layout_.shape[0], height = layout_.shape[1];
-    const int64_t columns = margin_x_ ? divide_up(width + Lanes - 1, Width - Lanes)  //
+    const int64_t columns = margin_x_ ? divide_up(width + kLanes - 1, Width - kLanes)  //
                                       : divide_up(width, Width);
-    const int64_t rows = margin_y_ ? divide_up(height, Height - Lanes) : divide_up(height, Height);
+    const int64_t rows = margin_y_ ? divide_up(height, Height - kLanes) : divide_up(height, Height);
     if (index >= columns * rows * count_from(layout_, 2)) return false;
     const int64_t x = split_off(index, columns) * (Width - margin_x_);
     const int64_t y = split_off(index, rows) * (Height - margin_y_);
@@ -70,8 +72,8 @@ class Tile {
     corner_.advance(layout_, 0, x);
     corner_.advance(layout_, 1, y);
     corner_.seek(layout_, 2, index);
-    begin_x_ = x ? -Lanes : 0;
-    begin_y_ = y ? -Lanes : 0;
+    begin_x_ = x ? -kLanes : 0;
+    begin_y_ = y ? -kLanes : 0;
     end_x_ = int(smaller<int64_t>(width - x, Width));
     end_y_ = int(smaller<int64_t>(height - y, Height));
     thread_ = threadIdx.x;
@@ -93,7 +95,7 @@ class Tile {
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) {
       const Span span = destination_span(i);
-      if (span.whole()) olds.packs[i] = U::template fetch<Lanes>(span.address);
+      if (span.whole()) olds.packs[i] = U::template fetch<kLanes>(span.address);
     }
 #pragma unroll
     for (int i = 0; i < kPacks; ++i) stage(source_span(i), sources.packs[i]);
@@ -107,46 +109,46 @@ class Tile {
   struct Span {
     char* address;
     int x, y, begin, end;
-    UNIGPU_DETAIL_INLINE bool whole() const { return begin <= 0 && end >= Lanes; }
+    UNIGPU_DETAIL_INLINE bool whole() const { return begin <= 0 && end >= kLanes; }
   };
 
   // How many elements before y = 0 the source's row `x` is read from.
   UNIGPU_DETAIL_INLINE int source_skew(int x) const {
-    if constexpr (!Skewed) return 0;
+    if constexpr (!kSkewed) return 0;
     const unsigned start = misalignment(corner_.source, sizeof(Source)) +
                            unsigned(x) * unsigned(layout_.source_strides[0]);
     return start % sizeof(Source) / U::kRhsBytes;
   }
 
   UNIGPU_DETAIL_INLINE Span source_span(int i) const {
-    constexpr int kPerRow = Height / Lanes;
+    constexpr int kPerRow = Height / kLanes;
     const int x = thread_ / kPerRow + i * (kThreads / kPerRow) - margin_x_;
-    const int y = thread_ % kPerRow * Lanes - source_skew(x);
+    const int y = thread_ % kPerRow * kLanes - source_skew(x);
     const char* address = corner_.source + x * layout_.source_strides[0] +
-                          y * (Lanes > 1 ? U::kRhsBytes : layout_.source_strides[1]);
-    const bool exists = (!Skewed || x >= begin_x_) && x < end_x_;
+                          y * (kLanes > 1 ? U::kRhsBytes : layout_.source_strides[1]);
+    const bool exists = (!kSkewed || x >= begin_x_) && x < end_x_;
     // `end_y_` is clamped to the tile, which a skewed pack never passes.
-    return {global_pointer(address), x, y, Skewed ? begin_y_ - y : 0, exists ? end_y_ - y : 0};
+    return {global_pointer(address), x, y, kSkewed ? begin_y_ - y : 0, exists ? end_y_ - y : 0};
   }
 
   UNIGPU_DETAIL_INLINE Span destination_span(int i) const {
-    constexpr int kPerRow = Width / Lanes;
+    constexpr int kPerRow = Width / kLanes;
     const int y = thread_ / kPerRow + i * (kThreads / kPerRow);
-    const int unskewed = thread_ % kPerRow * Lanes;
+    const int unskewed = thread_ % kPerRow * kLanes;
     char* const row = corner_.destination + y * layout_.destination_strides[1];
-    const int x = unskewed - (Skewed ? misalignment(row, sizeof(Old)) / U::kLhsBytes : 0);
-    char* const address = row + x * (Lanes > 1 ? U::kLhsBytes : layout_.destination_strides[0]);
+    const int x = unskewed - (kSkewed ? misalignment(row, sizeof(Old)) / U::kLhsBytes : 0);
+    char* const address = row + x * (kLanes > 1 ? U::kLhsBytes : layout_.destination_strides[0]);
     const bool exists = y < smaller(end_y_, Height - margin_y_) && unskewed < Width - margin_x_;
-    return {global_pointer(address), x, y, Skewed ? begin_x_ - x : 0, exists ? end_x_ - x : 0};
+    return {global_pointer(address), x, y, kSkewed ? begin_x_ - x : 0, exists ? end_x_ - x : 0};
   }
 
   UNIGPU_DETAIL_INLINE char* staged(int x, int y) const {
     const unsigned row = x + margin_x_;
     if constexpr (kRotated) {
-      const unsigned turn = row / Lanes * larger(int(sizeof(Source)), 4);
+      const unsigned turn = row / kLanes * larger(int(sizeof(Source)), 4);
       return shared_ + row * kRowBytes + (turn + (y + source_skew(x)) * U::kRhsBytes) % kRowBytes;
     } else {
-      return shared_ + row * kRowBytes + row / Lanes * kPadBytes +
+      return shared_ + row * kRowBytes + row / kLanes * kPadBytes +
              (y + source_skew(x)) * U::kRhsBytes;
     }
   }
@@ -155,9 +157,9 @@ class Tile {
     char* const target = staged(span.x, span.y);
     if (span.whole()) {
       at<Source>(target) = source;
-    } else if constexpr (Lanes > 1) {
+    } else if constexpr (kLanes > 1) {
 #pragma unroll 1
-      for (int i = larger(span.begin, 0); i < smaller(span.end, Lanes); ++i) {
+      for (int i = larger(span.begin, 0); i < smaller(span.end, kLanes); ++i) {
         at<Single>(target + i * U::kRhsBytes) = at<Single>(span.address + i * U::kRhsBytes);
       }
     }
@@ -170,13 +172,13 @@ class Tile {
   UNIGPU_DETAIL_INLINE void commit(const Span& span, const Old& old,
                                    const typename U::Data& data) const {
     if (span.whole()) {
-      Pack<Rhs, Lanes> rhs;
+      Pack<Rhs, kLanes> rhs;
 #pragma unroll
-      for (int i = 0; i < Lanes; ++i) rhs.lanes[i] = read(span.x + i, span.y);
-      U::template commit<Lanes>(span.address, old, rhs, data);
-    } else if constexpr (Lanes > 1) {
+      for (int i = 0; i < kLanes; ++i) rhs.lanes[i] = read(span.x + i, span.y);
+      U::template commit<kLanes>(span.address, old, rhs, data);
+    } else if constexpr (kLanes > 1) {
 #pragma unroll 1
-      for (int i = larger(span.begin, 0); i < smaller(span.end, Lanes); ++i) {
+      for (int i = larger(span.begin, 0); i < smaller(span.end, kLanes); ++i) {
         U::one(span.address + i * U::kLhsBytes, read(span.x + i, span.y), data);
       }
     }
@@ -184,10 +186,10 @@ class Tile {
 };
 
 // Needs blocks of `kThreads` threads.
-template <class U, int Lanes, int Width, int Height, bool Skewed>
+template <class U, int Width, int Height>
 UNIGPU_DETAIL_INLINE void update_tiles(const ReductionLayout& layout,
                                        const typename U::Data& data) {
-  using Worker = Tile<U, Lanes, Width, Height, (Skewed && Lanes > 1)>;
+  using Worker = Tile<U, Width, Height>;
   __shared__ Bits<(Worker::kSharedBytes + kPackBytes - 1) / kPackBytes * kPackBytes, kPackBytes>
       shared;
   Worker tile(layout, reinterpret_cast<char*>(&shared));

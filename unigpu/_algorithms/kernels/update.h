@@ -51,7 +51,7 @@ struct Update {
           ? larger(1, kPackBytes / larger(kLhsBytes, kRhsBytes))
           : 1;
   // How many adjacent elements one thread should take at once.
-  static constexpr int kLanes = kExclusive ? kPlainLanes
+  static constexpr int kLanes = kExclusive  ? kPlainLanes
                                 : kByFields ? 1
                                 : !kNative
                                     ? larger(1, smaller(kPlainLanes, kWidestSwap / kLhsBytes))

@@ -117,7 +117,9 @@ def test_a_kernel_and_scatter_lose_nothing_in_one_array(unigpu_device, users, ap
     index, values = pattern(count, np.int32) % 5, pattern(count, TALLY)
     bins = Guarded(unigpu_device, np.zeros(5, TALLY))
     # With a fold of its own, scatter does not fold first.
-    spread = unigpu.ReductionOp("unfolded", lhs=TALLY, identity=tally.identity, apply=apply, fold=";")
+    spread = unigpu.ReductionOp(
+        "unfolded", lhs=TALLY, identity=tally.identity, apply=apply, fold=";"
+    )
     device_index, device_values = unigpu_device.asarray(index), unigpu_device.asarray(values)
     spread.scatter(unigpu_device.zeros(5, TALLY), device_index, device_values)
     unigpu_device.synchronize()

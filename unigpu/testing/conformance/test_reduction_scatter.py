@@ -185,7 +185,8 @@ def test_an_index_out_of_range_writes_nothing_and_raises_at_the_wait(unigpu_devi
 
 
 @pytest.mark.parametrize(
-    ("shape", "count"), [((1,), 5000), ((37,), 5000), ((70_000,), 3000), ((5, 3), 2500), ((9, 70), 99)]
+    ("shape", "count"),
+    [((1,), 5000), ((37,), 5000), ((70_000,), 3000), ((5, 3), 2500), ((9, 70), 99)],
 )
 def test_a_deterministic_sum_has_the_bits_of_numpys(unigpu_device, shape, count):
     index, rng = random_index(shape[0], count), np.random.default_rng(count)

@@ -17,14 +17,14 @@ __device__ __forceinline__ cudaTextureObject_t texture_marked(cudaTextureObject_
 }  // namespace unigpu
 
 // The empty packs let a file's own templates of these names win.
-#define UNIGPU_CHOOSING(name, Coordinate, bit)                                                 \
-  template <class T, class... None>                                                            \
-  __device__ T unigpu_##name(cudaTextureObject_t texture, Coordinate x, None... none) {        \
-    return name<T>(unigpu::detail::texture_marked<bit>(texture), x, none...);                  \
-  }                                                                                            \
-  template <class T, class... None>                                                            \
+#define UNIGPU_CHOOSING(name, Coordinate, bit)                                                     \
+  template <class T, class... None>                                                                \
+  __device__ T unigpu_##name(cudaTextureObject_t texture, Coordinate x, None... none) {            \
+    return name<T>(unigpu::detail::texture_marked<bit>(texture), x, none...);                      \
+  }                                                                                                \
+  template <class T, class... None>                                                                \
   __device__ void unigpu_##name(T* out, cudaTextureObject_t texture, Coordinate x, None... none) { \
-    name(out, unigpu::detail::texture_marked<bit>(texture), x, none...);                       \
+    name(out, unigpu::detail::texture_marked<bit>(texture), x, none...);                           \
   }
 UNIGPU_CHOOSING(tex1D, float, 61)
 UNIGPU_CHOOSING(tex1Dfetch, int, 62)
