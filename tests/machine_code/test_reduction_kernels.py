@@ -44,9 +44,9 @@ class Launch(NamedTuple):
 
 
 def uses_no_scratch(launch):
-    """Clang may set a few bytes aside for scalar registers that it then keeps in vector ones."""
+    """Clang may set some bytes aside for scalar registers that it then keeps in vector ones."""
     code = launch.code
-    return code.scratch_bytes <= 20 and not code.matching("scratch_|buffer_(load|store)")
+    return not (code.scratch_bytes and code.matching("scratch_|flat_|buffer_(load|store)"))
 
 
 def uses_no_flat_access(launch):

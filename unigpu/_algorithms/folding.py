@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -82,7 +82,7 @@ class Folding(ABC):
         self._label, self._dtype = f"{definition.name}.{self.name}", definition.fold.rhs
         self._plans = PlanCache()
 
-    def run(self, settings: Hashable, out: Any, stream: Stream | None, *read: Any) -> Array:
+    def run(self, settings: Any, out: Any, stream: Stream | None, *read: Any) -> Array:
         """`settings` must differ from a valid call's unless they are as valid."""
         plan = self._plans.find(settings, out, *read)
         if plan is None:
@@ -110,7 +110,7 @@ class Folding(ABC):
         return Job(values.device, code, layout, types, sizes, addresses, alignment)
 
     def _run_checked(
-        self, settings: Hashable, out: object, stream: Stream | None, x: object, *integers: object
+        self, settings: Any, out: object, stream: Stream | None, x: object, *integers: object
     ) -> Array:
         label, dtype = self._label, self._dtype
         values, stream = operands.first_operand(

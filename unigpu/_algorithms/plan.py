@@ -84,9 +84,9 @@ class LaunchPlan:
             self.run = self._steps[0][0]
 
     def _run(self, stream: Stream | None, *operands: Array) -> None:
-        context = operands[0]._context if stream is None else stream._context
+        context: Any = operands[0]._context if stream is None else stream._context
         queue = context.resolve(stream)
-        arrays = (
+        arrays: tuple[Any, ...] = (
             *operands,
             self._reports and context.index_report(queue),
             self._scratch_bytes and context.scratch(self._scratch_bytes, _BYTE, queue),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from unigpu._algorithms import loops, reduce_boxes, reduce_loops
@@ -15,7 +15,7 @@ from unigpu._runtime.arrays.array import Array
 _LARGEST_IN_A_BOX = 2048
 
 
-def axis_key(axis: Any) -> Hashable:
+def axis_key(axis: Any) -> object:
     """With the types, since `True` and `1.0` equal `1` but are no axes."""
     if axis is None or type(axis) is int:
         return axis

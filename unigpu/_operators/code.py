@@ -27,10 +27,11 @@ class OperatorCode:
 
     def with_identity(self, identity: bytes) -> OperatorCode:
         """This fold with the `identity()` that reduce and scatter start from."""
+        value = constant(f"{self.name}::Lhs", identity)
         definition = (
-            f"namespace {NAMESPACE} {{ struct WithIdentity : {self.name} {{\n"
-            f"static UNIGPU_DETAIL_INLINE Lhs identity() {{ return {constant('Lhs', identity)}; }}"
-            "\n}; }\n"
+            f"namespace {NAMESPACE} {{\n"
+            f"struct Identity {{ static UNIGPU_DETAIL_INLINE auto value() {{ return {value}; }} }};\n"
+            f"struct WithIdentity : Starting<{self.name}, Identity> {{}};\n}}\n"
         )
         return replace(self, name="WithIdentity", source=self.source + definition)
 

@@ -61,8 +61,8 @@ class Statement(NamedTuple):
 def _number_at(dtype: DType, path: str) -> tuple[DType, int] | None:
     offset = 0
     for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", path):
-        if dtype.fields is not None and name in dtype.fields:
-            dtype, offset = dtype.fields[name][0], offset + dtype.fields[name][1]
+        if field := (dtype.fields or {}).get(name):
+            dtype, offset = field[0], offset + field[1]
         elif index and dtype.shape and int(index) < dtype.shape[0]:
             dtype = np.dtype((dtype.base, dtype.shape[1:]))
             offset += int(index) * dtype.itemsize
@@ -107,7 +107,7 @@ def is_a_fold(statements: list[Statement], identity: NDArray[Any]) -> bool:
     )
 
 
-def _starts(operation: str, identity: np.generic) -> bool:
+def _starts(operation: str, identity: Any) -> bool:
     """Whether a total may start from `identity`."""
     dtype, whole = identity.dtype, identity.dtype.kind in "iu"
     if operation in ("min", "max", "fmin", "fmax"):

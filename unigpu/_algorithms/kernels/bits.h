@@ -2,6 +2,7 @@
 #pragma once
 
 #define UNIGPU_DETAIL_INLINE __device__ __forceinline__
+#define UNIGPU_DETAIL_APART __device__ __attribute__((noinline))
 
 // For a variable in a loop that only some turns load. Clang would carry an unset one over from the
 // turn before, and wait for all loads under way before it overwrites that.
@@ -12,6 +13,15 @@
 #endif
 
 namespace unigpu::detail::reduction {
+
+// A GPU's compiler takes minutes to spread elements of kilobytes over registers. So large ones are
+// moved by loops, and passed to functions that are not inlined.
+template <class T>
+#ifdef UNIGPU_CPU
+constexpr bool kIsLarge = false;
+#else
+constexpr bool kIsLarge = sizeof(T) > 256;
+#endif
 
 constexpr int kPackBytes = 16;  // the widest access of one GPU thread
 
@@ -130,9 +140,17 @@ UNIGPU_DETAIL_INLINE T& at(const char* address) {
   return *reinterpret_cast<T*>(const_cast<char*>(address));
 }
 
+template <class T, int Alignment>
+UNIGPU_DETAIL_APART void copy_large(void* to, const void* from) {
+  using W = Word<smaller(smaller(int(alignof(T)), Alignment), 8)>;
+#pragma unroll 1
+  for (size_t i = 0; i < sizeof(T) / sizeof(W); ++i)
+    static_cast<W*>(to)[i] = static_cast<const W*>(from)[i];
+}
+
 // A host takes any alignment, and its compiler vectorises a memcpy but not a struct of words.
 template <class T, int Alignment>
-UNIGPU_DETAIL_INLINE T load(const char* address) {
+UNIGPU_DETAIL_INLINE T load_small(const char* address) {
 #ifdef UNIGPU_CPU
   T value;
   copy_bytes<sizeof(T)>(&value, address);
@@ -153,12 +171,27 @@ UNIGPU_DETAIL_INLINE T load(const char* address) {
 #endif
 }
 
+template <class T, int Alignment>
+UNIGPU_DETAIL_INLINE T load(const char* address) {
+  if constexpr (kIsLarge<T>) {
+    T value;
+    copy_large<T, Alignment>(&value, address);
+    return value;
+  } else {
+    return load_small<T, Alignment>(address);
+  }
+}
+
 template <int Alignment, class T>
 UNIGPU_DETAIL_INLINE void store(char* address, const T& value) {
 #ifdef UNIGPU_CPU
   copy_bytes<sizeof(T)>(address, &value);
 #else
-  at<Stored<T, 1, Alignment>>(address) = bit_cast<Stored<T, 1, Alignment>>(value);
+  if constexpr (kIsLarge<T>) {
+    copy_large<T, Alignment>(address, &value);
+  } else {
+    at<Stored<T, 1, Alignment>>(address) = bit_cast<Stored<T, 1, Alignment>>(value);
+  }
 #endif
 }
 

@@ -23,7 +23,13 @@ class Strip {
   using Value = typename Fold::Lhs;
   // A long chain of additions into one float loses the low bits of each addend. So stretches are
   // folded in a tree, with this many branches at each node but the top one.
-  static constexpr int kBranches = 16, kHeight = sizeof(Value) * Most > 8192 ? 0 : 4;
+  // A GPU's stretches are short, and its compiler would take minutes to inline the tree.
+#ifdef UNIGPU_CPU
+  static constexpr int kHeight = sizeof(Value) * Most > 8192 ? 0 : 4;
+#else
+  static constexpr int kHeight = 0;
+#endif
+  static constexpr int kBranches = 16;
 
   const LoopPlan& plan_;
   const typename Fold::Data& data_;

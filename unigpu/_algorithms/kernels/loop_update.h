@@ -16,9 +16,10 @@ UNIGPU_DETAIL_INLINE void update_run(char* destination, int64_t destination_stri
              load<typename U::Rhs, U::kAlignment>(source + i * from_step), data);
     }
   };
-  if (U::kExclusive && destination_stride == U::kLhsBytes && source_stride == U::kRhsBytes) {
+  constexpr bool kVectorises = U::kExclusive && !kIsLarge<typename U::Lhs>;
+  if (kVectorises && destination_stride == U::kLhsBytes && source_stride == U::kRhsBytes) {
     loop(U::kLhsBytes, U::kRhsBytes);
-  } else if (U::kExclusive && destination_stride == U::kLhsBytes && source_stride == 0) {
+  } else if (kVectorises && destination_stride == U::kLhsBytes && source_stride == 0) {
     loop(U::kLhsBytes, 0);
   } else {
     loop(destination_stride, source_stride);

@@ -44,6 +44,27 @@ struct Operator {
 };
 
 template <class T>
+struct CopiedByLoop : T {
+  CopiedByLoop() = default;
+  UNIGPU_DETAIL_INLINE CopiedByLoop(const T& other) { copy_large<T, 8>(this, &other); }
+  UNIGPU_DETAIL_INLINE CopiedByLoop(const CopiedByLoop& other) { *this = other; }
+  UNIGPU_DETAIL_INLINE void operator=(const CopiedByLoop& other) { copy_large<T, 8>(this, &other); }
+};
+
+// `Fold`, with the `identity()` that `Constant::value()` gives.
+template <class Fold, class Constant, bool = kIsLarge<typename Fold::Lhs>>
+struct Starting : Fold {
+  static UNIGPU_DETAIL_INLINE typename Fold::Lhs identity() { return Constant::value(); }
+};
+
+template <class Fold, class Constant>
+struct Starting<Fold, Constant, true> : Fold {
+  using Lhs = CopiedByLoop<typename Fold::Lhs>;
+  using Rhs = Lhs;
+  static UNIGPU_DETAIL_APART Lhs identity() { return Constant::value(); }
+};
+
+template <class T>
 constexpr bool kReal = is_real<T>::value;
 template <class T>
 constexpr bool kInteger = !kReal<T> && !__is_class(T);

@@ -27,6 +27,19 @@ UNIGPU_DETAIL_INLINE decltype(auto) unpacked(T& stored) {
 template <class Statements, class L, class R, class D>
 struct UserOperator : Operator<L, R, D> {
   static UNIGPU_DETAIL_INLINE void apply(L& lhs, const R& rhs, const D& data) {
+    if constexpr (kIsLarge<L> || kIsLarge<R>) {
+      run_apart(lhs, rhs, data);
+    } else {
+      run(lhs, rhs, data);
+    }
+  }
+
+ private:
+  static UNIGPU_DETAIL_APART void run_apart(L& lhs, const R& rhs, const D& data) {
+    run(lhs, rhs, data);
+  }
+
+  static UNIGPU_DETAIL_INLINE void run(L& lhs, const R& rhs, const D& data) {
     using Left = typename Statements::Lhs;
     auto&& left = unpacked<Left>(lhs);
     Statements::run(left, unpacked<typename Statements::Rhs>(rhs),
