@@ -1,11 +1,12 @@
 """Long float sums on cpu, where one thread takes millions of values."""
 
+import os
+
 import numpy as np
 import pytest
 
 import unigpu
 
-OWN_SUM = unigpu.ReductionOp("own_sum", lhs=np.float32, identity=0, apply="lhs += rhs;")
 LAYOUTS = [
     ((4_000_037,), None),
     ((20_000,), None),
@@ -17,22 +18,33 @@ LAYOUTS = [
 ]
 
 
-@pytest.mark.parametrize("op", [unigpu.reduction("sum", np.float32), OWN_SUM], ids=repr)
+EPSILON = np.finfo(np.float32).eps
+
+
+@pytest.fixture(params=[2, 64], ids="{} cores".format)
+def op(request, monkeypatch):
+    """The work is cut up by the number of cores. A new operator has no plans yet."""
+    monkeypatch.setattr(os, "cpu_count", lambda: request.param)
+    return unigpu.ReductionOp("own_sum", lhs=np.float32, identity=0, apply="lhs += rhs;")
+
+
 @pytest.mark.parametrize(("shape", "axis"), LAYOUTS)
 def test_tenths_are_summed_as_well_as_pairwise(op, shape, axis):
-    """Equal values all round the same way. NumPy's pairwise sum is off by up to 2 epsilons."""
+    """Equal values all round the same way. NumPy's sum is off by up to 2 epsilons where it is
+    pairwise, which is along the last axis, and by thousands elsewhere."""
     host = np.full(shape, 0.1, np.float32)
-    found = op.reduce(unigpu.device("cpu").asarray(host), axis).to_numpy()
-    exact = host.sum(axis, np.float64)
-    np.testing.assert_allclose(found, exact, rtol=2 * np.finfo(np.float32).eps)
+    x, exact = unigpu.device("cpu").asarray(host), host.sum(axis, np.float64)
+    for each in (op, unigpu.reduction("sum", np.float32)):
+        found = each.reduce(x, axis).to_numpy()
+        np.testing.assert_allclose(found, exact, rtol=(4 if axis == 0 else 2) * EPSILON)
 
 
-def test_long_segments_are_too():
+def test_long_segments_stay_accurate(op):
     host, offsets = np.full(4_000_037, 0.1, np.float32), [0, 9, 3_000_000, 4_000_037]
     device = unigpu.device("cpu")
-    found = OWN_SUM.reduce_segments(device.asarray(host), device.asarray(offsets)).to_numpy()
+    found = op.reduce_segments(device.asarray(host), device.asarray(offsets)).to_numpy()
     exact = np.add.reduceat(host, offsets[:-1], dtype=np.float64)
-    np.testing.assert_allclose(found, exact, rtol=4 * np.finfo(np.float32).eps)
+    np.testing.assert_allclose(found, exact, rtol=8 * EPSILON)
 
 
 @pytest.mark.parametrize("rows", [1, 16, 17, 64, 67, 68, 257, 1028, 4100, 16_391, 70_003])

@@ -10,6 +10,7 @@ THRUST = """
 #include <utility>
 #include <cuda_fp16.h>
 #include <cuda/std/limits>
+#include <limits>
 #include <thrust/extrema.h>
 #include <thrust/functional.h>
 #include <thrust/pair.h>
@@ -26,7 +27,7 @@ __global__ void k(float* p) {
     const auto [a, b] = thrust::make_pair(thrust::maximum<float>()(p[0], p[2]), p[1]);
     const auto [c, d] = std::make_pair(a, thrust::square<float>()(b));
     thrust::tie(p[2], p[3]) = thrust::make_tuple(c, d);
-    p[4] = thrust::max(cuda::std::numeric_limits<Fixed>::digits, int(b));
+    p[4] = thrust::max(std::numeric_limits<Fixed>::digits, int(b));
     p[5] = thrust::minus<>()(b, thrust::get<0>(thrust::tuple<float>(a)));
     p[6] = cuda::std::numeric_limits<__half>::lowest();
     p[7] = cuda::std::numeric_limits<const __half>::epsilon();
