@@ -30,7 +30,8 @@ class OperatorCode:
         value = constant(f"{self.name}::Lhs", identity)
         definition = (
             f"namespace {NAMESPACE} {{\n"
-            f"struct Identity {{ static UNIGPU_DETAIL_INLINE auto value() {{ return {value}; }} }};\n"
+            "struct Identity {\n"
+            f"static UNIGPU_DETAIL_INLINE auto value() {{ return {value}; }} }};\n"
             f"struct WithIdentity : Starting<{self.name}, Identity> {{}};\n}}\n"
         )
         return replace(self, name="WithIdentity", source=self.source + definition)
