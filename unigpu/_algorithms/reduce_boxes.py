@@ -8,15 +8,15 @@ import struct
 from unigpu._algorithms import boxes, loops
 from unigpu._algorithms.boxes import DESTINATION, SOURCE, Box, Wish
 from unigpu._algorithms.folding import Job
-from unigpu._algorithms.layout import DESTINATION_FIELD, SOURCE_FIELD, Layout, divide_up
+from unigpu._algorithms.layout import DESTINATION_FIELD, SOURCE_FIELD, divide_up
 from unigpu._algorithms.lines import Lines, share_out
 from unigpu._algorithms.partials import Partials
 from unigpu._algorithms.plan import SCRATCH, THREADS, Address, Launch, leading
 from unigpu._operators.code import instance
 from unigpu._runtime.code.kernel import Kernel
 
-# What follows the lines in `ReducePlan`.
-_TAIL, _INT = struct.Struct("=q6i16s16s"), struct.Struct("=i")
+# What follows the lines in `ReducePlan`, and the layout in `DirectPlan`.
+_TAIL, _DIRECT = struct.Struct("=q6i16s16s"), struct.Struct("=q4i")
 
 # A longer chain of additions into one float loses accuracy that NumPy's pairwise sum keeps.
 _LONGEST_CHAIN = 2048
@@ -24,6 +24,8 @@ _LONGEST_CHAIN = 2048
 _SHORTEST_LINE = 16
 # A block goes through about this many boxes in the time that a second launch costs.
 _BOXES_WORTH_A_LAUNCH = 3
+# With no boxes, it goes through this many elements.
+_MOST_DIRECT = 1 << 17
 # Many short blocks even out the end of the launch, but each costs its partial results.
 _WAVES, _INPUT_PER_PARTIAL = 4, 256
 
@@ -61,27 +63,27 @@ class _Shape:
             box.pitches[DESTINATION][a], pitch = pitch, pitch * box.sides[a]
 
 
-def _join(kernel: Kernel, job: Job, partials: Partials, splits: int) -> Launch:
-    """Blocks are narrow where that gives every multiprocessor one."""
-    most = loops.power_of_two_within(boxes.usual_shared_bytes(job.device) // job.total_bytes)
-    threads = min(THREADS, most)
-    width = partials.results // (2 * job.device.properties.multiprocessor_count)
-    width = min(loops.power_of_two_within(max(width, 4 * threads // splits)), threads)
-    kept = Layout(job.layout.axes[: partials.kept], job.layout.destination_offset)
-    parameters = [kept.pack(), job.code.data, _INT.pack(splits), _INT.pack(width)]
-    addresses = [Address(0, DESTINATION_FIELD), Address(SCRATCH, SOURCE_FIELD)]
-    blocks = divide_up(partials.results, width)
-    return Launch(kernel, parameters, addresses, blocks, threads, threads * job.total_bytes)
+def _direct(kernel: Kernel, job: Job, source: int, threads: int) -> Launch:
+    """For one folded axis. Blocks are narrow where that gives every multiprocessor one."""
+    *axes, folded = job.layout.axes
+    kept = job.layout._replace(axes=tuple(axes))
+    results, room = kept.size, boxes.usual_shared_bytes(job.device) // job.total_bytes
+    threads = min(threads, loops.power_of_two_within(room))
+    width = results // (2 * job.device.properties.multiprocessor_count)
+    width = min(loops.power_of_two_within(max(width, 4 * threads // folded.extent)), threads)
+    plan = kept.pack() + _DIRECT.pack(folded.source, folded.extent, width, source == SCRATCH, 0)
+    addresses = [Address(0, DESTINATION_FIELD), Address(source, SOURCE_FIELD)]
+    grid = divide_up(results, width), threads
+    return Launch(kernel, [plan, job.code.data], addresses, *grid, threads * job.total_bytes)
 
 
 def reduce(job: Job, kept: int) -> tuple[list[Launch], int]:
     """The launches, and their bytes of scratch."""
-    device, (fold, _, output) = job.device, job.arguments
-    first, second = job.compile(
-        "reduce.h",
-        instance("reduce_kernel", *job.arguments, job.alignment),
-        instance("join_kernel", fold, output, job.alignment),
-    )
+    device = job.device
+    names = [
+        instance(f"{name}_kernel", *job.arguments, job.alignment) for name in ("reduce", "direct")
+    ]
+    in_boxes, direct = job.compile("reduce.h", *names)
     volume = boxes.usual_shared_bytes(device) * 3 // 2 // job.itemsizes[SOURCE]
     shape = boxes.fitted(device, volume, lambda volume: _Shape(job, kept, volume))
     box, partials = shape.box, Partials(job, kept)
@@ -97,25 +99,20 @@ def reduce(job: Job, kept: int) -> tuple[list[Launch], int]:
     sharing = share_out(device, groups, per_group, splits)
 
     is_split = sharing.splits > 1
+    if is_split and job.layout.size <= _MOST_DIRECT and len(counts) == kept + 1:
+        return [_direct(direct, job, 1, min(1024, device.properties.max_threads_per_block))], 0
     if is_split:
         box.layout = partials.first_layout()
     order = [*range(kept, len(counts)), *range(kept)]
     packed, listed = shape.lines.pack(order, sharing, shape.depth, shape.totals, device)
     combed, teeth = box.combed or (0, 0)
-    sizes = (
-        shape.results,
-        shape.combs,
-        order.index(combed),
-        teeth,
-        shape.lines.count // shape.results,
-    )
+    lines_per_result = shape.lines.count // shape.results
+    sizes = shape.results, shape.combs, order.index(combed), teeth, lines_per_result
     lists = listed(shape.kept_axes), listed(shape.other_axes)
     parameters = [packed + _TAIL.pack(partials.split_bytes, *sizes, 0, *lists), job.code.data]
     addresses = leading(SCRATCH if is_split else 0, 1)
-    launch = Launch(first, parameters, addresses, sharing.blocks, THREADS, box.shared_bytes)
+    launch = Launch(in_boxes, parameters, addresses, sharing.blocks, THREADS, box.shared_bytes)
     if not is_split:
         return [launch], 0
-    return [
-        launch,
-        _join(second, job, partials, sharing.splits),
-    ], sharing.splits * partials.split_bytes
+    second = _direct(direct, partials.second_job(sharing.splits), SCRATCH, THREADS)
+    return [launch, second], sharing.splits * partials.split_bytes

@@ -159,31 +159,51 @@ __global__ void __launch_bounds__(256, 4)
   });
 }
 
-// The second pass. The partial results lie densely, one split after the other, and a block takes
-// `width` neighbouring ones from each.
-template <class Fold, class Output, int Alignment>
-__global__ void __launch_bounds__(256)
-    join_kernel(const ReductionLayout kept, typename Fold::Data data, int splits, int width) {
+struct DirectPlan {
+  ReductionLayout kept;
+  int64_t stride;  // of the one folded axis
+  int steps, width;
+  int has_partials, unused;  // whether the source holds a first pass's results
+};
+
+// The fold of every `depth`-th step from `first` on.
+template <class Fold, class Input, int Alignment>
+UNIGPU_DETAIL_INLINE typename Fold::Lhs fold_directly(const DirectPlan& plan, const char* line,
+                                                      int first, int depth,
+                                                      const typename Fold::Data& data) {
   using Value = typename Fold::Lhs;
   constexpr int kBatch = sizeof(Value) > 16 ? 1 : sizeof(Value) > 8 ? 4 : 16;
-  const int depth = blockDim.x / width, level = threadIdx.x / width;
-  const int64_t result = int64_t(blockIdx.x) * width + threadIdx.x % width;
-  const Value* const partials =
-      global_pointer<Value>(kept.source) + smaller(result, kept.count - 1);
   Value total = Fold::identity();
 #pragma unroll 1
-  for (int first = level; first < splits; first += kBatch * depth) {
-    Value values[kBatch];
+  for (; first < plan.steps; first += kBatch * depth) {
+    Input values[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      const Value* const partial = partials + smaller(first + i * depth, splits - 1) * kept.count;
-      values[i] = load<Value, kPackBytes>(reinterpret_cast<const char*>(partial));
+      const int step = smaller(first + i * depth, plan.steps - 1);
+      values[i] = load<Input, Alignment>(line + step * plan.stride);
     }
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      if (first + i * depth < splits) accumulate<Fold>(total, values[i], data);
+      if (first + i * depth < plan.steps) accumulate<Fold>(total, convert<Value>(values[i]), data);
     }
   }
+  return total;
+}
+
+// For the second pass, and for an input so small that a second launch would cost more than it
+// saves. A block takes `width` neighbouring results, straight from memory.
+template <class Fold, class Input, class Output, int Alignment>
+__global__ void __launch_bounds__(1024)
+    direct_kernel(const DirectPlan plan, typename Fold::Data data) {
+  using Value = typename Fold::Lhs;
+  const ReductionLayout& kept = plan.kept;
+  const int width = plan.width, depth = blockDim.x / width, level = threadIdx.x / width;
+  const int64_t result = int64_t(blockIdx.x) * width + threadIdx.x % width;
+  const char* const line = global_pointer(kept.source) +
+                           offset_of(kept, kept.source_strides, smaller(result, kept.count - 1));
+  const Value total = !kSame<Input, Value> && plan.has_partials
+                          ? fold_directly<Fold, Value, Alignment>(plan, line, level, depth, data)
+                          : fold_directly<Fold, Input, Alignment>(plan, line, level, depth, data);
   Value* const totals = in_shared<Value>(0);
   totals[threadIdx.x] = total;
   __syncthreads();
