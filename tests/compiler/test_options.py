@@ -1,6 +1,8 @@
 """Options in either vendor's spelling, and what the cpu backend reads out of the code."""
 
 import re
+import subprocess
+import sys
 import warnings
 
 import pytest
@@ -52,6 +54,21 @@ def test_what_a_backend_cannot_give_warns_each_time(cache_folder, target, option
         expected = [(unigpu.PortabilityWarning, __file__)] * (target[:3] in warning_targets)
         assert [(warning.category, warning.filename) for warning in caught] == expected
         assert all(option.partition("=")[0] in str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize("option", ["-G", "--Ofast-compile=max"])
+def test_an_unoptimised_compile_leaves_later_ones_as_they_were(nvrtc, cache_folder, option):
+    """In a process of its own, whose NVRTC is known to be fresh."""
+    script = """if 1:
+        import sys, unigpu
+        source = '''struct P { long a[200]; };
+                    __device__ long at(const P& p, int i) { return p.a[i]; }
+                    __global__ void k(const P p, long* x) { *x = at(p, *x); } //'''
+        def size(comment, *options):
+            return len(unigpu.compile(source + comment, target="cuda:sm_90", options=options).image)
+        print(size("before"), size("", sys.argv[1]), size("after"))"""
+    before, _, after = subprocess.check_output([sys.executable, "-c", script, option]).split()
+    assert before == after
 
 
 def test_debugging_options_give_line_tables(target):

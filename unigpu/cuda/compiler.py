@@ -20,6 +20,9 @@ _OUR_MACRO_REDEFINED = re.compile(
     r"(?m)^.*: warning #47-D: .*/unigpu/detail/\w+_nvidia\.h\)\n(?: .*\n)*\n?"
     r"(?:Remark: The warnings can be suppressed .*\n\n?)?"
 )
+# After one of these options, NVRTC makes slower code for the rest of the process. That would
+# stay in the cache.
+_STOPS_OPTIMISING = re.compile(r" (--device-debug|(-Ofc|--Ofast-compile)[ =]max)\b")
 
 
 def locate() -> tuple[dict[str, str], dict[str, str]]:
@@ -104,7 +107,11 @@ class CudaCompiler:
             *_chosen_flags(request),
             *extra_options,
         ]
-        return RuntimeCompiler(compiler_files.load_library("nvrtc"), "nvrtc").compile(
+        if _STOPS_OPTIMISING.search(" ".join(options)):
+            library = compiler_files.load_second_nvrtc()
+        else:
+            library = compiler_files.load_library("nvrtc")
+        return RuntimeCompiler(library, "nvrtc").compile(
             request.source,
             # NVRTC searches the program's folder, and the cache would not know of what it found.
             name="/nonexistent/unigpu_program.cu",

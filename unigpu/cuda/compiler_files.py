@@ -48,6 +48,16 @@ def load_library(name: LibraryName) -> ctypes.CDLL:
 
 
 @functools.cache
+def load_second_nvrtc() -> ctypes.CDLL:
+    """A copy with a state of its own. The loader tells libraries apart by their files."""
+    load_library("nvrtc")
+    descriptor = os.memfd_create("libnvrtc")  # Left open, so that no other library gets its path.
+    copy = Path(f"/proc/self/fd/{descriptor}")
+    copy.write_bytes(find_library("nvrtc").read_bytes())
+    return ctypes.CDLL(str(copy))
+
+
+@functools.cache
 def find_headers() -> tuple[Path, ...]:
     """The folders of the headers that belong with NVRTC. Empty if they are not installed."""
     library = find_library("nvrtc").resolve()
