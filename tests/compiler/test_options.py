@@ -11,7 +11,7 @@ import unigpu
 from unigpu._compiler.program import make_program
 from unigpu._vendor.options import read_options
 from unigpu.backend.elf import Elf
-from unigpu.cpu import packing
+from unigpu.cpu import flags, packing, toolchain
 
 ARITHMETIC = "__global__ void k(float* x) { x[0] = x[1] * x[2] + x[3] / sqrtf(x[4]); }"
 
@@ -134,3 +134,17 @@ def test_a_hint_reaches_only_the_compilers_that_know_it(family, kept):
 def test_only_volatile_that_is_compiled_makes_threads_take_turns(code, is_slow):
     image = unigpu.compile(f"{code}\n{ARITHMETIC}", target="cpu").image
     assert packing.unpack(image)[1].engine_starts_threads == is_slow
+
+
+def test_only_a_huge_function_loses_gccs_slowest_pass(monkeypatch, cache_folder):
+    if toolchain.find().is_clang:
+        pytest.skip("Clang has no such pass")
+    commands, plain = [], flags.compile_flags
+    monkeypatch.setattr(flags, "compile_flags", lambda *a: commands.append(plain(*a)) or plain(*a))
+    line = "unused_variable_with_a_long_name = 1;\n"
+    for count in (1, 20):
+        body = f"int {line}" + line * (2000 // count)
+        source = "#define KERNEL __global__\n"
+        source += "".join(f"KERNEL void k{i}() {{ {body} }}" for i in range(count))
+        unigpu.compile(source, target="cpu")
+        assert ("-fno-tree-slp-vectorize" in commands[-1]) == (count == 1)

@@ -116,6 +116,12 @@ def test_only_a_plain_apply_is_taken_for_a_fold_unasked(dtype, identity, apply, 
     assert unigpu.ReductionOp("op", **arguments, fold=apply)._definition.prefolded
 
 
+def test_an_overloaded_operator_is_not_taken_for_a_fold():
+    preamble = "__device__ void operator|=(LHS& a, RHS b) { a += b * b; }"
+    op = unigpu.ReductionOp("op", lhs="c8", identity=0, apply="lhs |= rhs;", preamble=preamble)
+    assert not op._definition.prefolded
+
+
 @pytest.mark.parametrize(
     ("change", "kinds"),
     [

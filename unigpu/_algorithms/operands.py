@@ -76,7 +76,7 @@ def integers_operand(obj: object, stream: Stream, what: str) -> Array:
 
 
 def require_flag(value: object, name: str) -> None:
-    if value not in (True, False):
+    if not isinstance(value, int | np.integer | np.bool_) or value not in (True, False):
         raise TypeError(f"{name} must be True or False, not {value!r}")
 
 

@@ -19,7 +19,8 @@ def axis_key(axis: Any) -> object:
     """With the types, since `True` and `1.0` equal `1` but are no axes."""
     if axis is None or type(axis) is int:
         return axis
-    return tuple([(type(each), each) for each in (axis if isinstance(axis, Sequence) else [axis])])
+    is_list = isinstance(axis, Sequence) and not isinstance(axis, str | bytes)
+    return tuple([(type(each), each) for each in (axis if is_list else [axis])])
 
 
 def _axes(key: Any, ndim: int) -> frozenset[int]:

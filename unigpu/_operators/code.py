@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, replace
 
 from unigpu._operators.cpp_types import NAMESPACE, DType, constant, includes_for, stored_type
@@ -36,6 +37,7 @@ class OperatorCode:
         )
         return replace(self, name="WithIdentity", source=self.source + definition)
 
+    @functools.lru_cache(maxsize=256)  # noqa: B019  Every new layout asks again.
     def reading(self, dtype: DType) -> tuple[OperatorCode, str]:
         """This code, made ready to be given values of `dtype`, and their C++ type."""
         if dtype == self.rhs:

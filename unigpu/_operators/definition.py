@@ -154,8 +154,10 @@ def define_user_operator(
     accumulate = fold_code.with_identity(element.tobytes())
     # Only a fold that is the apply is known to leave scatter's result unchanged. Whoever left it
     # out may never have thought of folding.
-    folds_exactly = fold_code is apply_code and (
-        has_fold or (statements is not None and plain.is_a_fold(statements, element))
-    )
-    prefolded = replace(apply_code, source=accumulate.source) if folds_exactly else None
+    prefolded = None
+    if fold_code is apply_code and statements and plain.is_a_fold(statements, element):
+        folding = fold_code.with_identity(plain.exact_identity(statements, element))
+        prefolded = replace(apply_code, source=folding.source)
+    elif fold_code is apply_code and has_fold:
+        prefolded = replace(apply_code, source=accumulate.source)
     return Definition(name, apply_code, fold_code, element, accumulate, prefolded)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unigpu._operators.code import instance
-from unigpu._operators.cpp_types import NAMESPACE, DType, scalar_type
+from unigpu._operators.cpp_types import NAMESPACE, DType, is_short_float, scalar_type
 
 _FIELD = re.compile(r"\b[lr]hs((?:\.\w+|\[(?:0|[1-9]\d*)\])*)")
 _SYMBOLS = {"+": "sum", "-": "diff", "*": "prod", "&": "and", "|": "or", "^": "xor"}
@@ -74,7 +74,7 @@ def _number_at(dtype: DType, path: str) -> tuple[DType, int] | None:
 def parse(text: str, dtype: DType, preamble: str) -> list[Statement] | None:
     """The statements, if each merges another field of `lhs` with the same field of `rhs`.
 
-    A preamble could give them another meaning, by a macro or a function called `min` or `max`.
+    A preamble could give them another meaning, by a macro or a function of its own.
     """
     macros = re.findall(r"\bdefine\s+(\w+)", preamble)
     if set(macros) & set(re.findall(r"\w+", text)):
@@ -91,6 +91,9 @@ def parse(text: str, dtype: DType, preamble: str) -> list[Statement] | None:
             return None
         if called and re.search(rf"\b(include|{called[1]})\b", preamble):
             return None
+        is_class = number[0].kind == "c" or is_short_float(number[0])
+        if is_class and re.search(r"\b(include|operator)\b", preamble):
+            return None
         operation = _FORMS[form]
         if number[0].kind in "iu":
             operation = _AMONG_INTEGERS.get(operation, operation)
@@ -105,6 +108,18 @@ def is_a_fold(statements: list[Statement], identity: NDArray[Any]) -> bool:
         _starts(operation, np.frombuffer(stored, dtype, 1, offset)[0])
         for operation, dtype, offset in statements
     )
+
+
+def exact_identity(statements: list[Statement], identity: NDArray[Any]) -> bytes:
+    """One that leaves every value as it is. Zero does not leave -0, nor infinity a NaN."""
+    stored = bytearray(identity.tobytes())
+    for operation, dtype, offset in statements:
+        number = np.frombuffer(stored, dtype, 1, offset)
+        if operation == "sum":
+            number[...] = -np.zeros((), dtype) if dtype.kind != "b" else False
+        elif dtype.kind == "f" and not is_short_float(dtype):
+            number[...] = np.nan
+    return bytes(stored)
 
 
 def _starts(operation: str, identity: Any) -> bool:

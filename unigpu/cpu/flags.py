@@ -91,6 +91,7 @@ _VOLATILE_DATA = re.compile(
     r"""//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|'\\?"'|"(?:[^"\\\n]|\\.)*+"?|"""
     rf"\b_*asm_*\s*{_VOLATILE}|({_VOLATILE})"
 )
+_FUNCTION_START = re.compile(r"__global__|__device__")
 _LATE_ALIGNAS = re.compile(r"\b__shared__\s+alignas\b")
 
 
@@ -115,6 +116,11 @@ def _is_instrumented(request: CompileRequest, variant: Variant) -> bool:
 def _asks_for_active_lanes(request: CompileRequest, how: re.Pattern[str] = _ACTIVE_LANES) -> bool:
     """The compiler must not merge such calls, or lanes of different branches form one group."""
     return any(map(how.search, _users_texts(request, _DEFINE_ACTIVE_LANES)))
+
+
+def _has_a_huge_function(request: CompileRequest) -> bool:
+    texts = _users_texts(request, ())
+    return any(len(part) > 64 << 10 for text in texts for part in _FUNCTION_START.split(text))
 
 
 def _users_texts(request: CompileRequest, own_headers: tuple[str, ...]) -> list[str]:
@@ -182,6 +188,8 @@ def compile_flags(request: CompileRequest, variant: Variant, tools: Toolchain) -
         flags.append("-freciprocal-math")
     if options.fuses is False and not is_clang:
         flags.append("-fno-tree-vectorize")  # g++ 12 fuses complex products whatever it is told.
+    if not is_clang and _has_a_huge_function(request):
+        flags.append("-fno-tree-slp-vectorize")  # Its time grows with the square of the length.
     is_ours = request.texts.get("<source>", "").startswith("#include <unigpu/reduction/")
     traces = is_traced(variant) and not is_ours
     if traces:

@@ -178,8 +178,11 @@ def test_bad_arguments_are_refused(unigpu_device):
             op.scan(x, axis)
     with pytest.raises(np.exceptions.AxisError):
         op.scan(x[0, 0, ...])
-    with pytest.raises(TypeError, match="inclusive must be True or False"):
-        op.scan(x, inclusive="no")
+    for flag in ("no", np.array(True)):
+        with pytest.raises(TypeError, match="inclusive must be True or False"):
+            op.scan(x, inclusive=flag)
+    with pytest.raises(TypeError, match="axis must be None, an int or a sequence"):
+        op.reduce(x, "")
     with pytest.raises(TypeError, match="does not cast safely"):
         op.scan(offsets)
     with pytest.raises(ValueError, match=r"out has shape \(3, 2\)"):

@@ -72,6 +72,17 @@ def test_a_plain_operator_updates_each_field(unigpu_device, layout, bins, offset
     left.check()
 
 
+@pytest.mark.parametrize("count", [100, 20_000])
+def test_folding_first_keeps_what_a_plain_operator_makes_of_nan_and_zero(unigpu_device, count):
+    code = "lhs.f0 = min(lhs.f0, rhs.f0); lhs.f1 += rhs.f1;"
+    op = unigpu.ReductionOp("plain", lhs="f4,f4", identity=(np.inf, 0), apply=code)
+    bins = unigpu_device.full(3, (np.nan, -0.0), "f4,f4")
+    op.scatter(bins, unigpu_device.asarray(np.arange(count) % 2), op.identity)
+    found = bins.to_numpy()
+    np.testing.assert_array_equal(found["f0"], [np.inf, np.inf, np.nan])
+    assert np.signbit(found["f1"]).tolist() == [False, False, True]
+
+
 def test_a_plain_sum_keeps_subnormal_numbers(unigpu_device):
     op = unigpu.ReductionOp("plain", lhs=np.float32, identity=0, apply="lhs = rhs + lhs;")
     bins, values = unigpu_device.zeros(2, np.float32), np.full(600, 2.0**-140, np.float32)
