@@ -113,7 +113,8 @@ def test_the_reduction_kernels(reduction_programs, target, nvrtc):
     text = "".join(kernel_headers().values())
     shipped = set(re.findall(r"__global__[^{;]*?(\w+_kernel)\(", text))
     assert len(shipped) == text.count("__global__")
-    assert {template_of(name) for names in compiled for name in names} == shipped - ON_CPU_ONLY
+    templates = {template_of(name).rpartition("::")[2] for names in compiled for name in names}
+    assert templates == shipped - ON_CPU_ONLY
 
 
 # The conformance suite itself compiles for the two AMD targets that are simulated.

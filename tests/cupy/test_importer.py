@@ -33,7 +33,7 @@ def test_install_opens_no_device_and_needs_no_scipy(project):
         UNIGPU_BACKEND="cpu",
     )
     assert output.startswith("[2. 0.]\n")
-    assert "pip install 'unigpu[cupy]'" in output
+    assert "pip install scipy" in output
 
 
 def test_install_refuses_to_follow_another_cupy(project):

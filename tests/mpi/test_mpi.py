@@ -49,6 +49,6 @@ def test_importing_starts_no_mpi_and_a_missing_one_names_the_fix(project):
         try:
             unigpu.mpi.local_device(None)
         except unigpu.UnavailableError as error:
-            print("unigpu[mpi]" in str(error))
+            print("pip install mpi4py" in str(error))
     """
     assert project.script(source) == "False\nTrue\n"

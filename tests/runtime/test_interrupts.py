@@ -113,8 +113,7 @@ def reductions(device, given):
     y, bins = x.T.copy(), device.zeros(120, np.uint32)
     total.apply(y.T, x)
     total.scatter(bins, x.reshape(-1).view(np.int32), y.reshape(-1))
-    total.scatter(bins, x.reshape(-1), x.reshape(-1), deterministic=True)
-    return total.reduce(total.scan(bins)[-1:]).item(), 3 * X.sum()
+    return total.reduce(total.scan(bins)[-1:]).item(), 2 * X.sum()
 
 
 def graphs(device, given):

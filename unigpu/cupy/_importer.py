@@ -70,7 +70,7 @@ def _find(module: str, name: str) -> Any:
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] != "scipy":
             raise
-        advice = f"the stand-in's {module}.{name} needs SciPy: pip install 'unigpu[cupy]'"
+        advice = f"the stand-in's {module}.{name} needs SciPy: pip install scipy"
         raise ModuleNotFoundError(advice, name=error.name) from error
     except places.AbsentError:
         if entry == "":  # A constant: nothing could stand for it and refuse every use.

@@ -63,7 +63,7 @@ def mpi() -> Any:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise UnavailableError(
-            f"mpi4py does not import ({error}). Run `pip install 'unigpu[mpi]'`, and load your "
+            f"mpi4py does not import ({error}). Run `pip install mpi4py`, and load your "
             "cluster's MPI module or run `pip install mpich`."
         ) from error
     return MPI
