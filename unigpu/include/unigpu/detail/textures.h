@@ -175,6 +175,9 @@ __device__ __forceinline__ T blend(Described texture, Format format, const Betwe
   constexpr int lanes = Texel<T>::lanes;
   Element result[lanes] = {};
   double sums[lanes] = {};
+#ifdef UNIGPU_HIP
+#pragma unroll
+#endif
   for (int corner = 0; corner < 1 << Rank; ++corner) {
     int weight = weight_of(corner, axes);
     size_t texel = 0;
