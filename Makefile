@@ -12,11 +12,16 @@ NATIVE := $(shell find unigpu -path unigpu/include -prune -o -type f \
 	\( -name '*.pyx' -o -name '*.px[di]' -o -name '*.[chS]' -o -name '*.[ch]pp' \) -print)
 CXX_FILES = git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp' '*.cu' '*.cuh' '*.hip'
 
-.PHONY: matrix test test-newer-rocm lint format clean
+.PHONY: matrix check test test-newer-rocm lint format clean
 
 # The conformance suite on every backend of this machine. Options: make matrix ARGS="--require cuda"
 matrix: $(VENV)/test-cuda$(CUDA).installed
 	$(BIN)/unigpu matrix $(ARGS)
+
+# For contributors: lint and the quick tests, in under three minutes on two cores.
+check: lint
+	UNIGPU_CACHE_DIR=$(CURDIR)/build/kernel-cache $(BIN)/python -m pytest -q -n auto --maxprocesses=8 \
+		--dist=worksteal --unigpu-backends=cpu unigpu/testing/conformance tests/docs tests/release
 
 test: $(VENV)/dev-cuda$(CUDA).installed
 	tests/run
