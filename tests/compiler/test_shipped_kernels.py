@@ -20,8 +20,9 @@ from unigpu._compiler.program import make_program
 from unigpu.backend.registry import compiler_for
 
 PACKAGE = Path(unigpu.__file__).parent
-NVIDIA = ["cuda:sm_80", "cuda:sm_90", "cuda:sm_100"]
-AMD = ["hip:gfx90a", "hip:gfx942", "hip:gfx1100", "hip:gfx1200"]
+# Those on which the conformance suite does not run.
+NVIDIA = ["cuda:sm_80", "cuda:sm_100"]
+AMD = ["hip:gfx942", "hip:gfx1200"]
 CONFORMANCE = PACKAGE / "testing" / "conformance"
 NEED_GENERATED_CODE = ("expressions.cu", "operator_table.cu", "operator_users.cu")
 ON_CPU_ONLY = {"host_tiles_kernel"}
@@ -117,7 +118,6 @@ def test_the_reduction_kernels(reduction_programs, target, nvrtc):
     assert templates == shipped - ON_CPU_ONLY
 
 
-# The conformance suite itself compiles for the two AMD targets that are simulated.
-@pytest.mark.parametrize("target", [t for t in TARGETS if t not in ("hip:gfx90a", "hip:gfx1100")])
+@pytest.mark.parametrize("target", TARGETS)
 def test_the_conformance_suites_kernels(conformance_programs, target, nvrtc):
     assert sum(len(checked_kernels(program, target)) for program in conformance_programs) > 50

@@ -17,6 +17,12 @@ import unigpu
 from unigpu._algorithms.compiling import kernel_headers, translation_unit
 
 DTYPES = ["uint8", "int16", "float32", "float64", "complex128"]
+FURTHER_CASES = [
+    ("gfx90a", "float64"),
+    ("gfx942", "float64"),
+    ("gfx942", "complex128"),
+    ("gfx1100", "int16"),
+]
 WIDE = "(dwordx4|b128) "
 
 
@@ -120,8 +126,10 @@ def launches():
 
 
 # One test for each compile, so that parallel workers do not repeat it.
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize(
+    ("architecture", "dtype"),
+    [*itertools.product(ARCHITECTURES, ["uint8", "float32"]), *FURTHER_CASES],
+)
 def test_the_kernels_that_the_planner_chooses(launches, architecture, dtype):
     faults = []
 

@@ -71,7 +71,7 @@ class Strip {
       if (range.end - range.begin <= kStretch) return add_steps<Height - 1>(totals, range);
       for (; range.begin < range.end; range.begin += kStretch) {
         Totals part;
-        add_steps<Height - 1>(part, {range.begin, smaller(range.end, range.begin + kStretch)});
+        add_apart<Height - 1>(part, {range.begin, smaller(range.end, range.begin + kStretch)});
         add(totals, [&](int i) { return part.values[i]; });
       }
     }
@@ -112,6 +112,12 @@ class Strip {
   }
 
  private:
+  // Or else each level of the tree would double the code.
+  template <int Height>
+  UNIGPU_DETAIL_APART void add_apart(Totals& totals, Range range) const {
+    add_steps<Height>(totals, range);
+  }
+
   static UNIGPU_DETAIL_INLINE Value value_of(const Totals& totals, int i) {
     return totals.is_set ? totals.values[i] : Fold::identity();
   }
