@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from unigpu._algorithms.layout import CACHE_LINE, PACK_BYTES, SECTOR_BYTES, Layout, divide_up
-from unigpu._algorithms.plan import THREADS
+from unigpu._algorithms.plan import THREADS, most_blocks
 from unigpu._runtime.device import Device
 
 DESTINATION, SOURCE = 0, 1
@@ -57,8 +57,7 @@ def resident_blocks(device: Device) -> int:
 def pieces_per_block(device: Device, count: int) -> int:
     """One, unless no grid is that large. Neighbours share cache lines, so they are best done at
     the same time, by different blocks."""
-    limits = device.properties
-    return divide_up(count, min(limits.max_grid[0], limits.max_threads_per_axis // THREADS))
+    return divide_up(count, most_blocks(device, THREADS))
 
 
 def fitted(device: Device, volume: int, shape: Callable[[int], Shape]) -> Shape:

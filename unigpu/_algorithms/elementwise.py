@@ -21,7 +21,15 @@ from unigpu._algorithms.layout import (
     divide_up,
     lanes_in_pack,
 )
-from unigpu._algorithms.plan import THREADS, Address, Launch, LaunchPlan, leading
+from unigpu._algorithms.plan import (
+    INT64,
+    THREADS,
+    Address,
+    Launch,
+    LaunchPlan,
+    leading,
+    most_blocks,
+)
 from unigpu._operators.code import OperatorCode, instance
 from unigpu._operators.descriptor import MAX_RANK
 from unigpu._runtime.arrays.array import Array
@@ -30,7 +38,6 @@ from unigpu._runtime.device import Device
 
 LAYOUT_ADDRESSES = [Address(0, DESTINATION_FIELD), Address(1, SOURCE_FIELD)]
 
-_WORD = struct.Struct("=q")
 # What follows the box in `UpdatePlan` of kernels/box_update.h.
 _UPDATE = struct.Struct("=2iiI2i16s")
 _LARGEST_IN_A_BOX = CACHE_LINE
@@ -80,13 +87,12 @@ def strided_launch(
     kernel: Kernel, layout: Layout, data: bytes, blocks: int, threads: int, *, takes_run: bool
 ) -> Launch:
     """Of a kernel that has a descriptor's parameters, and so loops by grid stride."""
-    limits = kernel.device.properties
-    blocks = max(1, min(blocks, limits.max_grid[0], limits.max_threads_per_axis // threads))
+    blocks = max(1, min(blocks, most_blocks(kernel.device, threads)))
     if not takes_run:
         return Launch(kernel, [layout.pack(), data], LAYOUT_ADDRESSES, blocks, threads)
     (axis,) = layout.axes
     numbers = layout.destination_offset, axis.destination, layout.source_offset, axis.source
-    words = [_WORD.pack(number) for number in (*numbers, axis.extent)]
+    words = [INT64.pack(number) for number in (*numbers, axis.extent)]
     return Launch(kernel, [*words, data], [Address(0, 0), Address(1, 0, 2)], blocks, threads)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import struct
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from unigpu._algorithms.layout import Axis
 from unigpu._runtime.arrays.array import Array
 from unigpu._runtime.code.kernel import Kernel
+from unigpu._runtime.device import Device
 from unigpu._runtime.native.core import extents_overlap
 from unigpu._runtime.queue.stream import Stream
 
@@ -20,6 +22,8 @@ SCRATCH_BYTES = 16 << 20
 
 # The arrays that a launch may use besides the operands, which are numbered from 0.
 REPORT, SCRATCH = -2, -1
+
+INT32, INT64 = struct.Struct("=i"), struct.Struct("=q")
 
 _CAPACITY = 1024
 _BYTE = np.dtype(np.uint8)
@@ -46,6 +50,12 @@ class Launch(NamedTuple):
 def leading(*arrays: int) -> list[Address]:
     """For a first parameter that begins with the addresses of these arrays."""
     return [Address(array, 8 * place) for place, array in enumerate(arrays)]
+
+
+def most_blocks(device: Device, threads: int) -> int:
+    """Along a grid's x axis."""
+    limits = device.properties
+    return min(limits.max_grid[0], limits.max_threads_per_axis // threads)
 
 
 class LaunchPlan:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from unigpu._algorithms import loops, scan_boxes, scan_loops
+from unigpu._algorithms.elementwise import split
 from unigpu._algorithms.folding import Folding, Job, checked_axis
 from unigpu._algorithms.layout import Axis, Layout, element_alignment
 from unigpu._algorithms.operands import require_flag
@@ -18,7 +19,7 @@ _LARGEST_IN_A_BOX = 128
 
 def _along(axis: int, result: Array, values: Array) -> Layout:
     """That axis first, as it is, and then the others, merged."""
-    axes = list(map(Axis, values.shape, result.strides, values.strides))
+    axes = list(Layout.of(values.shape, result.strides, values.strides).axes)
     first = axes.pop(axis)
     others = Layout(tuple(axes)).merged("source")
     return others._replace(axes=(first, *others.axes))
@@ -26,10 +27,8 @@ def _along(axis: int, result: Array, values: Array) -> Layout:
 
 def _split(job: Job) -> tuple[Job, tuple[Axis, ...]]:
     """What one launch covers, and the axes that are left over."""
-    axes = job.layout.axes
-    outer = axes[1 + MAX_RANK :]
+    layout, outer = split(job.layout, 1 + MAX_RANK)
     if outer:
-        layout = job.layout._replace(axes=axes[: 1 + MAX_RANK])
         job = job._replace(layout=layout, addresses=Layout(outer).aligned_like(job.addresses))
     return job, outer
 

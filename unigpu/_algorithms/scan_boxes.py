@@ -13,14 +13,22 @@ from unigpu._algorithms.folding import Job
 from unigpu._algorithms.layout import CACHE_LINE, PACK_BYTES, divide_up, lanes_in_pack
 from unigpu._algorithms.lines import Lines, share_out
 from unigpu._algorithms.loops import power_of_two_within
-from unigpu._algorithms.plan import SCRATCH, SCRATCH_BYTES, THREADS, Address, Launch, leading
+from unigpu._algorithms.plan import (
+    INT32,
+    INT64,
+    SCRATCH,
+    SCRATCH_BYTES,
+    THREADS,
+    Address,
+    Launch,
+    leading,
+)
 from unigpu._algorithms.scan_loops import Offsets
 from unigpu._operators.code import instance
 from unigpu._runtime.code.kernel import Kernel
 
 # What follows the lines in `PrefixPlan`, and the offsets in `SegmentsPlan`.
 _PREFIXES, _SEGMENTS = struct.Struct("=8xq4i"), struct.Struct("=iI4i")
-_WORD, _INT = struct.Struct("=q"), struct.Struct("=i")
 _CLEAR = "unigpu::detail::reduction::clear_kernel"
 
 _BRANCH_BITS, _FIRST_NODE_BYTES = 2, 128  # of the board
@@ -132,7 +140,7 @@ class _Prefixes:
             addresses.append(Address(SCRATCH, len(packed)))
             node_bytes = self._lines.count * self._value_bytes
             scratch_bytes = _FIRST_NODE_BYTES + sharing.groups * nodes * node_bytes
-            words = [_WORD.pack(0), _WORD.pack(scratch_bytes // 8)]
+            words = [INT64.pack(0), INT64.pack(scratch_bytes // 8)]
             blocks = divide_up(scratch_bytes // 8, 4 * THREADS)
             launches.append(Launch(kernels[1], words, leading(SCRATCH), blocks))
         packed += _PREFIXES.pack(nodes, self._height, self._steps, self._carries, self._earlier)
@@ -164,7 +172,7 @@ class _Scan(_Prefixes):
         job, sharing = self._job, self._sharing
         name = instance("scan_kernel", *job.arguments, job.alignment)
         waits = sharing.splits > 1 and sharing.boxes_per_block == 1
-        ahead = _INT.pack(job.device.properties.multiprocessor_count * waits)
+        ahead = INT32.pack(job.device.properties.multiprocessor_count * waits)
         return self._launches(job.compile("scan.h", name, _CLEAR), last=[is_inclusive, ahead])
 
 

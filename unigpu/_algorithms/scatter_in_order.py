@@ -6,13 +6,13 @@ import struct
 
 from unigpu._algorithms import boxes, loops
 from unigpu._algorithms.layout import divide_up
-from unigpu._algorithms.plan import REPORT, SCRATCH, Address, Launch, LaunchPlan, leading
+from unigpu._algorithms.plan import INT32, REPORT, SCRATCH, Address, Launch, LaunchPlan, leading
 from unigpu._algorithms.scatter_job import Job
 from unigpu._operators.code import instance
 
 # What follows the `ScatterPlan` in `SortPlan`.
 _SORT = struct.Struct("=4q6i")
-_INT, _DIVISOR = struct.Struct("=i"), struct.Struct("=iI")
+_DIVISOR = struct.Struct("=iI")
 _ENTRY_BYTES, _DIGIT_BITS = 8, 8
 # Longer inputs go in batches, one after the other. That keeps the order, and bounds the scratch.
 _MOST_POSITION_BITS = 26
@@ -58,7 +58,7 @@ def plan_in_order(job: Job) -> LaunchPlan:
         1, min(boxes.usual_shared_bytes(device) // (_ENTRY_BYTES + width * size), _STRETCH // width)
     )
     shared_bytes = (height + 1) * _ENTRY_BYTES + height * width * size
-    shape = [row.pack(), _INT.pack(height), _DIVISOR.pack(*boxes.divisor(width))]
+    shape = [row.pack(), INT32.pack(height), _DIVISOR.pack(*boxes.divisor(width))]
     columns = min(divide_up(row.size, width), loops.MOST_SPLITS)
 
     launches = []

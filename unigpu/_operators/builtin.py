@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unigpu._operators.code import OperatorCode, instance
+from unigpu._operators.code import OperatorCode, has_instruction, instance
 from unigpu._operators.cpp_types import (
     DType,
     includes_for,
@@ -76,10 +76,9 @@ def _code(operation: str, lhs: DType, rhs: DType) -> OperatorCode:
     common = _common(operation, lhs, rhs)
     types = stored_type(lhs), stored_type(rhs), scalar_type(common)
     name = instance("BuiltIn", f"Kind::k{operation.title()}", *types)
-    instruction = {"i": operation not in ("prod", "div"), "f": operation in ("sum", "diff")}
-    native = lhs == common and lhs.itemsize >= 4 and instruction.get(lhs.kind.replace("u", "i"))
+    native = lhs == common and has_instruction(operation, lhs)
     source = "".join(f"{line}\n" for line in includes_for(lhs, rhs))
-    return OperatorCode(name, lhs, rhs, source, native=bool(native))
+    return OperatorCode(name, lhs, rhs, source, native=native)
 
 
 def _prefolded(operation: str, lhs: DType, rhs: DType) -> OperatorCode | None:

@@ -46,6 +46,13 @@ class OperatorCode:
         return replace(self, source=includes + self.source), stored_type(dtype)
 
 
+def has_instruction(operation: str, dtype: DType) -> bool:
+    """Whether one atomic instruction does this built-in operation, as in kernels/native.h."""
+    if dtype.kind == "f":
+        return dtype.itemsize >= 4 and operation in ("sum", "diff")
+    return dtype.kind in "iu" and dtype.itemsize >= 4 and operation not in ("prod", "div")
+
+
 def instance(template: str, *arguments: object) -> str:
     """The C++ name of a template's instance."""
     spelled = (str(a).lower() if isinstance(a, bool) else str(a) for a in arguments)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from unigpu._operators.code import instance
+from unigpu._operators.code import has_instruction, instance
 from unigpu._operators.cpp_types import NAMESPACE, DType, is_short_float, scalar_type
 
 _FIELD = re.compile(r"\b[lr]hs((?:\.\w+|\[(?:0|[1-9]\d*)\])*)")
@@ -48,8 +48,10 @@ class Statement(NamedTuple):
     @property
     def has_instruction(self) -> bool:
         """Whether one atomic instruction gives what the statement gives."""
-        kinds = {"sum": "iuf", "diff": "iuf", "prod": "", "fmin": "", "fmax": ""}
-        return self.dtype.itemsize in (4, 8) and self.dtype.kind in kinds.get(self.operation, "iu")
+        # C's fmin takes integers through a double.
+        return self.operation not in ("fmin", "fmax") and has_instruction(
+            self.operation, self.dtype
+        )
 
     @property
     def kind(self) -> str:
