@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import unigpu
 from unigpu._algorithms import boxes, scatter_in_order
+from unigpu._algorithms.compiling import compile_kernels
 from unigpu.testing.conformance.reduction_support import (
     UFUNCS,
     Operand,
@@ -193,3 +194,22 @@ def test_scatter(device, dtype, deterministic):
         left.check()
 
     for_examples(device, 25, check)
+
+
+def test_a_new_shape_costs_no_compile(device):
+    op, rng = unigpu.reduction("sum", np.float32), np.random.default_rng(0)
+    offsets = device.zeros(3, np.int64)
+
+    def misses_after(shape):
+        x, y = device.zeros(shape, np.float32), device.zeros(shape[::-1], np.float32).T
+        op.apply(x, y)
+        op.reduce(y, 0)
+        op.scan(y, -1)
+        op.reduce_segments(y, offsets)
+        return compile_kernels.cache_info().misses
+
+    misses_after((3, 5))  # The cpu has tiles only for long sides.
+    known = misses_after((40, 50))
+    for rank in (2, 3, 4, 5, 6) * 4:
+        shape = tuple(rng.integers(2, 2 + 20_000 ** (1 / rank), rank).tolist())
+        assert misses_after(shape) == known, shape
