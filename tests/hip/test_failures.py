@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import unigpu
+from unigpu import _libraries
 from unigpu._vendor import plugin
 from unigpu.hip import backend, compiler, libraries
 from unigpu.testing.conformance.support import run_python
@@ -52,7 +53,7 @@ def rocm_in(monkeypatch):
     """Makes the search for ROCm start afresh, with only the given variables."""
 
     def rocm_in(**variables):
-        monkeypatch.setattr(libraries, "mapped_path", lambda _: None)
+        monkeypatch.setattr(_libraries, "_loaded_file", lambda _: None)
         monkeypatch.setattr(libraries, "load", libraries.load.__wrapped__)
         monkeypatch.setattr(os, "environ", variables)
 
@@ -87,16 +88,6 @@ def test_a_damaged_rocm_is_named(gpu_nodes, rocm_in, tmp_path):
     assert f"{tmp_path}/lib/libamdhip64.so.6 does not load" in backend.probe().reason
 
 
-def test_a_rocm_of_any_version_is_found(rocm_in, tmp_path):
-    (tmp_path / "lib").mkdir()
-    names = [f"libamdhip64.so{version}" for version in ("", ".10", ".10.1", ".7")]
-    for name in names:
-        (tmp_path / "lib" / name).touch()
-    rocm_in(ROCM_PATH=str(tmp_path))
-    found = [path for path in libraries._candidates("amdhip64") if str(tmp_path) in path]
-    assert found == [str(tmp_path / "lib" / name) for name in names]
-
-
 def test_the_rocm_that_pytorch_bundles_comes_first(rocm_in, tmp_path, monkeypatch):
     (tmp_path / "torch/lib").mkdir(parents=True)
     (tmp_path / "torch/__init__.py").touch()
@@ -105,8 +96,8 @@ def test_the_rocm_that_pytorch_bundles_comes_first(rocm_in, tmp_path, monkeypatc
     monkeypatch.delitem(sys.modules, "torch", raising=False)
     monkeypatch.setitem(sys.modules, "_rocm_sdk_core", types.ModuleType("without_a_spec"))
     rocm_in(ROCM_PATH=os.environ.get("ROCM_PATH", ""))
-    best, *_ = libraries._candidates("amdhip64")
-    assert best == str(tmp_path / "torch/lib/libamdhip64.so")
+    with pytest.raises(unigpu.UnavailableError, match=r"torch/lib/.* does not load"):
+        libraries.load("amdhip64")
 
 
 def test_a_runtime_that_is_already_loaded_is_the_one_used(tmp_path):

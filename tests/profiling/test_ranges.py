@@ -34,7 +34,7 @@ def listener(tmp_path_factory):
 
 
 def test_nvtx_passes_ranges_to_an_attached_profiler(unigpu_device, listener):
-    if profiling._load("nvtx", profiling._NVTX_FILES, list(profiling._nvidia_folders())) is None:
+    if profiling._load("nvtx", profiling._NVTX) is None:
         needed = os.environ.get("CI") or unigpu_device.backend == "cuda"
         (pytest.fail if needed else pytest.skip)("needs NVTX: pip install nvidia-nvtx")
     result = run_python(PROGRAM, env=os.environ | {"NVTX_INJECTION64_PATH": str(listener)})
@@ -48,7 +48,7 @@ def test_roctx_is_found_under_rocm_path(project, listener):
 
 def test_an_attached_profiler_with_no_nvtx_library_warns(monkeypatch):
     monkeypatch.setenv("NVTX_INJECTION64_PATH", "profiler.so")
-    monkeypatch.setattr(profiling, "_NVTX_FILES", ("no-such-library.so",))
+    monkeypatch.setattr(profiling, "_NVTX", profiling._NVTX._replace(names=("no-such-library.so",)))
     monkeypatch.setattr(profiling, "_tracers", profiling._tracers.__wrapped__)
     span = unigpu.profiler_range("unheard")
     with pytest.warns(UserWarning, match="pip install nvidia-nvtx"), span:

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import os
-import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import ContextDecorator
-from pathlib import Path
 from typing import NamedTuple
 
-from unigpu import _log
+from unigpu import _libraries, _log
 
-# Newest first. rocprofv3 hears only the first of its two, and older profilers only the second.
-_NVTX_FILES = ("libnvtx3interop.so.1", "libnvToolsExt.so.1")
-_ROCTX_FILES = ("librocprofiler-sdk-roctx.so.1", "librocprofiler-sdk-roctx.so.0", "libroctx64.so.4")
+_NVTX = _libraries.Search(
+    names=("libnvtx3interop.so.1", "libnvToolsExt.so.1"),
+    wheels="nvidia/*",
+    toolkit=_libraries.CUDA,
+    skips_damaged=True,
+)
+# rocprofv3 hears only librocprofiler-sdk-roctx, and older profilers only libroctx64.
+_ROCTX = _libraries.Search(
+    names=("librocprofiler-sdk-roctx.so.1", "librocprofiler-sdk-roctx.so.0", "libroctx64.so.4"),
+    toolkit=_libraries.ROCM,
+    skips_damaged=True,
+)
 
 
 class _Tracer(NamedTuple):
@@ -51,39 +57,23 @@ def profiler_range(name: str, /) -> _Range:
 def _tracers() -> list[_Tracer]:
     nvtx = None
     if os.environ.get("NVTX_INJECTION64_PATH"):  # How every NVTX profiler attaches itself.
-        nvtx = _load("nvtx", _NVTX_FILES, list(_nvidia_folders()))
+        nvtx = _load("nvtx", _NVTX)
         if nvtx is None:
             warnings.warn(
                 "A profiler is attached, but NVTX's library was not found, so it will show no "
                 "ranges. Run `pip install nvidia-nvtx`.",
                 stacklevel=3,
             )
-    roctx = _load("roctx", _ROCTX_FILES, _folders(("ROCM_PATH", "ROCM_HOME"), "/opt/rocm"))
+    roctx = _load("roctx", _ROCTX)
     return [tracer for tracer in (nvtx, roctx) if tracer is not None]
 
 
-def _nvidia_folders() -> Iterator[Path]:
-    for entry in filter(None, sys.path):
-        yield from sorted(Path(entry, "nvidia").glob("*/lib"))
-    yield from _folders(("CUDA_HOME", "CUDA_PATH"), "/usr/local/cuda")
-
-
-def _folders(variables: Iterable[str], default: str) -> list[Path]:
-    roots = filter(None, (*map(os.environ.get, variables), default))
-    return [Path(root, folder) for root in roots for folder in ("lib", "lib64")]
-
-
-def _load(prefix: str, files: tuple[str, ...], folders: list[Path]) -> _Tracer | None:
-    # A copy that the profiler has loaded is the one that it listens to.
-    attempts = [(file, os.RTLD_NOLOAD) for file in files]
-    attempts += [(str(folder / file), 0) for folder in folders for file in files]
-    for path, mode in [*attempts, *((file, 0) for file in files)]:
-        try:
-            library = ctypes.CDLL(path, mode)
-            tracer = _Tracer(library[f"{prefix}RangePushA"], library[f"{prefix}RangePop"])
-        except (OSError, AttributeError):
-            continue
-        _log.debug("profiler", "ranges go to %s", path)
-        return tracer
-    _log.debug("profiler", "no %s library was found", prefix)
-    return None
+def _load(prefix: str, search: _libraries.Search) -> _Tracer | None:
+    try:
+        path, library = _libraries.load(search)
+        tracer = _Tracer(library[f"{prefix}RangePushA"], library[f"{prefix}RangePop"])
+    except (OSError, AttributeError):
+        _log.debug("profiler", "no %s library was found", prefix)
+        return None
+    _log.debug("profiler", "ranges go to %s", path)
+    return tracer

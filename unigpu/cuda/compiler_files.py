@@ -1,6 +1,7 @@
 """Finds NVRTC, nvJitLink and the CUDA headers.
 
-Wheels are found without loading them, so that a run with a warm cache never loads a compiler.
+Their paths are part of the cache's key, so even a run that compiles nothing needs them. Wheels are
+therefore found without loading them, and without cuda-pathfinder, whose import takes some 40 ms.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import sys
 from pathlib import Path
 from typing import Literal
 
+from unigpu import _libraries
 from unigpu._lazy import importing
 from unigpu.backend.errors import UnavailableError
 
@@ -22,9 +24,9 @@ LibraryName = Literal["nvrtc", "nvJitLink"]
 def find_library(name: LibraryName) -> Path:
     """The library's file. Raises `UnavailableError`, with the fix, if there is none."""
     major = _bindings_major()
-    for folder in _wheel_folders("cuda_nvrtc" if name == "nvrtc" else "nvjitlink"):
-        if (path := folder / "lib" / f"lib{name}.so.{major}").is_file():
-            return path
+    wheels = _wheel("cuda_nvrtc" if name == "nvrtc" else "nvjitlink")
+    for path in _libraries.files(_libraries.Search((f"lib{name}.so.{major}",), wheels=wheels)):
+        return path
     try:
         with importing():
             from cuda.pathfinder import load_nvidia_dynamic_lib
@@ -59,9 +61,13 @@ def load_second_nvrtc() -> ctypes.CDLL:
 
 @functools.cache
 def find_headers() -> tuple[Path, ...]:
-    """The folders of the headers that belong with NVRTC. Empty if they are not installed."""
+    """The folders of the headers that belong with NVRTC. Empty if they are not installed.
+
+    cuda-pathfinder would give the first that it finds, even those of another major version.
+    """
     library = find_library("nvrtc").resolve()
-    roots = [*_wheel_folders("cuda_runtime"), *_wheel_folders("cuda_cccl")]
+    wheels = dict.fromkeys(map(_wheel, ("cuda_runtime", "cuda_cccl")))
+    roots = [root for wheel in wheels for root in _libraries.wheel_folders(wheel)]
     if not any(library.is_relative_to(root.resolve().parent) for root in roots):
         prefix = library.parent.parent  # A toolkit, or a conda environment.
         roots = [prefix, *prefix.glob("targets/*"), *roots]
@@ -108,14 +114,11 @@ def _bindings_major() -> int:
 
 def _matching_toolkits() -> list[Path]:
     """Installed toolkits of the bindings' major version."""
-    named = [os.environ.get(variable) for variable in ("CUDA_HOME", "CUDA_PATH")]
-    roots = [Path(root).absolute() for root in [*named, "/usr/local/cuda"] if root]
-    return [root for root in roots if any(root.glob(f"lib*/libcudart.so.{_bindings_major()}"))]
+    runtime = f"lib*/libcudart.so.{_bindings_major()}"
+    return [root for root in _libraries.CUDA.roots() if any(root.glob(runtime))]
 
 
-def _wheel_folders(cuda12_name: str) -> list[Path]:
-    """CUDA 12 has a folder for each wheel, and later versions one for all."""
+def _wheel(cuda12_name: str) -> str:
+    """A wheel's folder. CUDA 12 has one for each wheel, and later versions one for all."""
     major = _bindings_major()
-    name = cuda12_name if major == 12 else f"cu{major}"
-    folders = (Path(entry, "nvidia", name).absolute() for entry in sys.path)
-    return [folder for folder in folders if folder.is_dir()]
+    return f"nvidia/{cuda12_name}" if major == 12 else f"nvidia/cu{major}"

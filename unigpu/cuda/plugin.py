@@ -5,14 +5,15 @@ from __future__ import annotations
 import ctypes
 import importlib
 
+from unigpu import _libraries
 from unigpu._lazy import importing
 from unigpu._vendor.api import Api
-from unigpu._vendor.libraries import mapped_path
 from unigpu._vendor.plugin import Findings, VendorBackend
 from unigpu.backend import Compiler, Driver
 from unigpu.backend.errors import DriverError, UnavailableError
 from unigpu.cuda.driver import NAMES, CudaDriver, compute_capability, version_text
 
+_DRIVER = _libraries.Search(("libcuda.so.1",), skips_damaged=True)
 _OLDEST_GPU_OF_CUDA_13 = 75
 
 _NEEDED_ATTRIBUTES = {
@@ -68,7 +69,8 @@ class CudaBackend(VendorBackend):
         try:
             libraries, versions = locate()
         except UnavailableError as error:
-            if f"`{_extra(newest)}`" in str(error):  # It goes by the bindings, not by the machine.
+            # Its advice follows the installed bindings, which may not suit this driver or GPU.
+            if f"`{_extra(newest)}`" in str(error):
                 raise
             raise UnavailableError(f"NVRTC was not found. {_extra_advice(newest)}") from error
         findings.libraries.update(libraries)
@@ -87,13 +89,13 @@ class CudaBackend(VendorBackend):
 def _load(findings: Findings) -> Api:
     # The driver comes first, so that a machine without one never pays for importing the bindings.
     try:
-        library = ctypes.CDLL("libcuda.so.1")
+        path, library = _libraries.load(_DRIVER)
     except OSError as error:
         raise UnavailableError(
             f"NVIDIA's driver library does not load ({error}). Install the driver, or start the "
             "container with its GPUs (`docker run --gpus all`, `apptainer run --nv`)."
         ) from error
-    findings.libraries["cuda"] = mapped_path("cuda") or "libcuda.so.1"
+    findings.libraries["cuda"] = path
     version = ctypes.c_int()
     library.cuDriverGetVersion(ctypes.byref(version))
     driver = findings.versions["driver"] = version_text(version.value)

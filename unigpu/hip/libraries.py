@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import importlib
-import importlib.util
 import os
-import re
 import threading
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
+from unigpu import _libraries
 from unigpu._lazy import importing
-from unigpu._vendor.libraries import mapped_path
 from unigpu.backend.errors import UnavailableError
 
 LibraryName = Literal["amdhip64", "hiprtc", "amd_comgr"]
@@ -29,32 +23,25 @@ _SUFFIXES = {
 _binding_lock = threading.Lock()
 
 
-@dataclass(frozen=True)
-class Library:
-    """A loaded shared library."""
-
-    path: str
-    symbols: ctypes.CDLL
-
-
 @functools.cache
-def load(name: LibraryName) -> Library:
+def load(name: LibraryName) -> _libraries.Library:
     """Loads one of ROCm's libraries. Raises `UnavailableError`, with the fix, if it cannot."""
-    failure = f"lib{name}.so was not found"
-    for candidate in _candidates(name):
-        try:
-            symbols = ctypes.CDLL(candidate)
-        except OSError as error:
-            if Path(candidate).is_absolute():
-                # Going on to another installation would mix two versions of ROCm.
-                failure = f"{candidate} does not load ({error})"
-                break
-        else:
-            return Library(mapped_path(name) or candidate, symbols)
-    raise UnavailableError(
-        f"ROCm's {failure}. Install ROCm 6 or later, or on a cluster run `module load rocm`. "
-        "Set ROCM_PATH if it is not in /opt/rocm."
+    # Two versions of ROCm in one process fail. So the one that is loaded comes first, then the copy
+    # that PyTorch bundles, since PyTorch may be imported later, and a damaged file is not skipped.
+    search = _libraries.Search(
+        names=tuple(f"lib{name}.so{suffix}" for suffix in _SUFFIXES[name]),
+        beside="libamdhip64.so",
+        packages=("torch", "_rocm_sdk_core"),
+        toolkit=_libraries.ROCM,
     )
+    try:
+        return _libraries.load(search)
+    except OSError as error:
+        failure = f"lib{name}.so was not found" if isinstance(error, FileNotFoundError) else error
+        raise UnavailableError(
+            f"ROCm's {failure}. Install ROCm 6 or later, or on a cluster run `module load rocm`. "
+            "Set ROCM_PATH if it is not in /opt/rocm."
+        ) from error
 
 
 @functools.cache
@@ -83,35 +70,3 @@ def _import(name: str) -> Any:
             f"hip-python does not import ({error}). "
             "Run `pip install 'hip-python>=10,<11'`; it exists for x86-64 only."
         ) from error
-
-
-def _candidates(name: LibraryName) -> Iterator[str]:
-    """Files that exist, best first, and then bare names for the system's loader."""
-    if mapped := mapped_path(name):
-        yield mapped
-    for folder in _folders():
-        files = [file for file in folder.glob(f"lib{name}.so*") if file.exists()]
-        yield from map(str, sorted(files, key=_newest_first))
-    yield from (f"lib{name}.so{suffix}" for suffix in _SUFFIXES[name])
-
-
-def _newest_first(file: Path) -> tuple[bool, list[int]]:
-    """The name with no version, which is the installation's own choice, leads."""
-    return file.suffix != ".so", [-int(number) for number in re.findall(r"\.(\d+)", file.name)]
-
-
-def _folders() -> Iterator[Path]:
-    # Two HIP runtimes in one process fail. So the one that is loaded comes first, and then the
-    # copy that PyTorch bundles, since PyTorch may be imported later.
-    if runtime := mapped_path("amdhip64"):
-        yield Path(runtime).parent
-    for package in ("torch", "_rocm_sdk_core"):
-        try:
-            spec = importlib.util.find_spec(package)
-        except ValueError:  # a stand-in in sys.modules
-            continue
-        if spec is not None and spec.origin is not None:
-            yield Path(spec.origin).parent / "lib"
-    for root in (os.environ.get("ROCM_PATH"), os.environ.get("ROCM_HOME"), "/opt/rocm"):
-        if root:
-            yield Path(root).absolute() / "lib"
