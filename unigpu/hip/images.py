@@ -6,8 +6,8 @@ The runtime takes an image without its length, so nothing may reach it that has 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
+from unigpu._lazy import importing
 from unigpu.backend import elf
 from unigpu.backend.compiler import ImageContents
 from unigpu.backend.errors import CompileError
@@ -16,14 +16,6 @@ _MACHINE_AMDGPU = 224
 _NOTE_METADATA = 32
 _BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 _COMPRESSED_BUNDLE_MAGIC = b"CCOB"
-_MAX_METADATA_DEPTH = 16
-
-# MessagePack's tags: constants, numbers by their layout, and containers by that of their length.
-_CONSTANTS = {0xC0: None, 0xC2: False, 0xC3: True}
-_NUMBERS = dict(zip(range(0xCA, 0xD4), "fdBHIQbhiq", strict=True))
-_STRINGS = {0xC4: "B", 0xC5: "H", 0xC6: "I", 0xD9: "B", 0xDA: "H", 0xDB: "I"}
-_LISTS = {0xDC: "H", 0xDD: "I"}
-_MAPS = {0xDE: "H", 0xDF: "I"}
 
 
 def inspect(image: bytes, target: str) -> ImageContents:
@@ -109,6 +101,9 @@ def _wrong_gpu(built: str, target: str) -> CompileError:
 
 def _read_metadata(code: elf.Elf) -> tuple[str, dict[str, tuple[tuple[int, int], ...]]]:
     """The target and each kernel's parameters, without those that the runtime adds."""
+    with importing():
+        import msgpack  # A run that finds all in the cache never needs it.
+
     notes = [
         data for owner, kind, data in code.notes() if (owner, kind) == ("AMDGPU", _NOTE_METADATA)
     ]
@@ -117,7 +112,7 @@ def _read_metadata(code: elf.Elf) -> tuple[str, dict[str, tuple[tuple[int, int],
     built, kernels = "", {}
     try:
         for note in notes:
-            metadata, _ = _decode(note, 0, 0)
+            metadata = msgpack.unpackb(note)
             built = target_id(metadata["amdhsa.target"])
             if not built:
                 raise ValueError(f"the target {metadata['amdhsa.target']!r} names no GPU")
@@ -128,33 +123,5 @@ def _read_metadata(code: elf.Elf) -> tuple[str, dict[str, tuple[tuple[int, int],
                     if not argument[".value_kind"].startswith("hidden_")
                 )
     except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
-        raise elf.damaged(f"its metadata is malformed ({error!r})") from None
+        raise elf.damaged(f"its metadata is malformed ({type(error).__name__}: {error})") from None
     return built, kernels
-
-
-def _decode(data: bytes, position: int, depth: int) -> tuple[Any, int]:
-    """One MessagePack value, and the position after it."""
-    if depth > _MAX_METADATA_DEPTH:
-        raise ValueError("nested too deeply")
-    tag = data[position]
-    position += 1
-    if tag < 0x80 or tag >= 0xE0:
-        return (tag if tag < 0x80 else tag - 0x100), position
-    if tag in _CONSTANTS:
-        return _CONSTANTS[tag], position
-    if tag < 0xC0:
-        number = tag & (0x1F if tag >= 0xA0 else 0x0F)
-    else:
-        layout = (_NUMBERS | _STRINGS | _LISTS | _MAPS)[tag]
-        (number,) = elf.unpack(">" + layout, data, position)
-        position += {"b": 1, "h": 2, "i": 4, "f": 4}.get(layout.lower(), 8)
-    if tag in _NUMBERS:
-        return number, position
-    if tag in _STRINGS or 0xA0 <= tag < 0xC0:
-        return elf.take(data, position, number).decode(errors="replace"), position + number
-    is_map = tag in _MAPS or tag < 0x90
-    items = []
-    for _ in range(number * 2 if is_map else number):
-        item, position = _decode(data, position, depth + 1)
-        items.append(item)
-    return (dict(zip(items[::2], items[1::2], strict=True)) if is_map else items), position
