@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import unigpu
-from unigpu._operators import plain
+from unigpu._operators import plain_statements
 from unigpu.testing.conformance.reduction_support import UFUNCS
 
 VALID = {"lhs": np.int32, "identity": 0, "apply": "lhs += rhs;"}
@@ -155,13 +155,13 @@ def test_only_a_plain_apply_gets_instructions(change, kinds):
 def test_each_plain_form_computes_the_operation_that_it_is_taken_for():
     forms = [
         form.replace("L", "lhs").replace("R", "rhs")
-        for form in plain._FORMS
+        for form in plain_statements._FORMS
         if "f" not in form.removeprefix("if")
     ]
     body = "".join(f"lhs = pair[0]; {form}; *out++ = lhs;" for form in forms)
     source = f"__global__ void k(const int* pair, int* out) {{ int lhs, rhs = pair[1]; {body} }}"
     device = unigpu.device("cpu")
-    names = [plain.parse(form, np.dtype(np.int32), "")[0].operation for form in forms]
+    names = [plain_statements.parse(form, np.dtype(np.int32), "")[0].operation for form in forms]
     for pair in ([-6, 13], [13, -6]):
         out = device.empty(len(forms), np.int32)
         device.compile(source)["k"](device.asarray(pair, np.int32), out, grid=1, block=1)

@@ -15,6 +15,7 @@ from unigpu._runtime.device import Device
 DESTINATION, SOURCE = 0, 1
 MOST_AXES = 16
 CORNERS = 32
+"""`kCorners`: how many boxes' positions a block works out at once."""
 BANKS_BYTES = 128
 """Addresses in shared memory that are this far apart lie in the same bank."""
 
@@ -55,13 +56,13 @@ def resident_blocks(device: Device) -> int:
 
 
 def pieces_per_block(device: Device, count: int) -> int:
-    """One, unless no grid is that large. Neighbours share cache lines, so they are best done at
-    the same time, by different blocks."""
+    """One, unless `count` is more than a grid has blocks. Neighbouring pieces share cache lines,
+    so they are best done at the same time, by different blocks."""
     return divide_up(count, most_blocks(device, THREADS))
 
 
-def fitted(device: Device, volume: int, shape: Callable[[int], Shape]) -> Shape:
-    """What `shape` makes of a volume up to this one, with a box that fits shared memory."""
+def fit_to_shared_memory(device: Device, volume: int, shape: Callable[[int], Shape]) -> Shape:
+    """Calls `shape` with `volume` elements, and then with fewer until its box fits."""
     room = min(device.properties.max_shared_bytes // 2 - _STATIC_BYTES, _MOST_SHARED_BYTES)
     volume = max(1, min(volume, _MOST_VOLUME))
     while True:
@@ -72,14 +73,20 @@ def fitted(device: Device, volume: int, shape: Callable[[int], Shape]) -> Shape:
         volume = max(1, min(volume, box.volume) * room // box.shared_bytes * 7 // 8)
 
 
-class Wish(NamedTuple):
-    """Axes to be taken whole, one after the other. Two wishes share a volume by their weights."""
+class WantedAxes(NamedTuple):
+    """The axes that a box should cover for one purpose, such as long runs of the source.
+
+    Each is to be covered whole before the next is begun. Where two purposes compete, the lengths
+    that they get are in proportion to their weights.
+    """
 
     axes: list[int]
     weight: int = 1
 
 
 class Image(NamedTuple):
+    """As `Image` of kernels/box.h, which describes the fields."""
+
     start: int = 0
     table: int = 0
     is_dense: bool = False
@@ -122,15 +129,17 @@ class Box:
         self.spreads = [0] * rank
         self.images = [Image(), Image()]
         self.combed: tuple[int, int] | None = None
-        """An axis and a shorter side for it, with which the number `-1` in a list stands for it."""
+        """The axis and the teeth of a reduce's combs. In a list of axes, -1 means this axis with
+        `teeth` for its side."""
         self.shared_bytes = CORNERS * _CORNER_BYTES
 
     def order(self, operand: int) -> list[int]:
         """The axes from the operand's fastest on, with those last along which it is broadcast."""
         return self._orders[operand]
 
-    def grow(self, volume: int, first: Wish, second: Wish) -> None:
-        """Doubles the side that serves the wish that is furthest behind, while there is room."""
+    def grow(self, volume: int, first: WantedAxes, second: WantedAxes) -> None:
+        """Doubles sides until the box has `volume` elements, each time for whichever of `first`
+        and `second` has the least so far for its weight."""
         extents, sides, used = self.extents, self.sides, self.volume
         a, b = first.axes[::-1], second.axes[::-1]
         reach_a, reach_b = second.weight, first.weight
@@ -157,7 +166,8 @@ class Box:
                 self.cut(axis, volume * sides[axis] // self.volume)
 
     def cut(self, axis: int, most: int) -> None:
-        """Into nearly equal parts of at most this length, at cache lines if possible."""
+        """Sets a side that cuts the axis into nearly equal parts of at most `most` steps, which
+        end at cache lines if possible."""
         extent, granule = self.extents[axis], 1
         if most < extent:
             common = math.gcd(CACHE_LINE, self.strides[0][axis], self.strides[1][axis])
@@ -189,8 +199,11 @@ class Box:
         """Plans an operand's rows, and its image if it `is_held` in shared memory.
 
         It is written in packs of `lanes`. A run ends at the axis `ends_run`, or before its inner
-        axes pass `most_inner` elements. `spread` is an axis that threads read every so many steps.
-        With a `modulus` of a sector no sector is fetched twice, but padding parts banks less well.
+        axes pass `most_inner` elements. `spread` is an axis, and how many steps apart neighbouring
+        threads read it: padding is put there if they would read the same bank.
+
+        The image keeps each address's remainder by `modulus`. With a sector's size no sector is
+        fetched twice. With a pack's, padding is finer and avoids more bank conflicts.
         """
         strides, sides, pitches = self.strides[operand], self.sides, self.pitches[operand]
         size, extents = self._itemsizes[operand], self.extents
@@ -223,7 +236,7 @@ class Box:
 
         row_count = 1
         for a in rows:
-            # Rows share no chunk, and the gap puts the next row in other banks.
+            # The gap keeps two rows out of one 16-byte chunk, and puts the next in other banks.
             span += PACK_BYTES - 1 if is_dense and (granule < PACK_BYTES or row_count == 1) else 0
             pitch = span + (strides[a] - span) % modulus if is_dense else span
             pitches[a], span = pitch, pitch * (sides[a] - 1) + span
@@ -245,13 +258,13 @@ class Box:
         return image
 
     def swizzle_source(self, lanes: int) -> None:
-        """Gives the source the `shift` of `swizzled` with which a warp that writes packs of `lanes`
-        meets the fewest bank conflicts, unless there are few anyway."""
+        """Chooses how `swizzled` of kernels/box.h shuffles the source's image, so that a warp that
+        writes packs of `lanes` meets the fewest bank conflicts. If there are few, it does not."""
         written = self.images[DESTINATION]
         packs, length = written.pieces[0], self.volume // written.row_count
         if not packs or not self.images[SOURCE].is_dense:
             return
-        # Half a warp tells enough.
+        # Simulating half a warp is enough to compare the choices.
         threads = range(min(_BANKS // 2, packs * written.row_count))
         indices = [t // packs * length + t % packs * lanes for t in threads]
         places, inner = [0] * len(indices), 1
@@ -280,8 +293,8 @@ class Box:
     def pack(
         self, order: Sequence[int], device: Device
     ) -> tuple[bytes, Callable[[Sequence[int]], bytes]]:
-        """The `BoxPlan` whose boxes follow each other along these axes, and what packs an
-        `AxisList` for it. It has offsets in place of addresses."""
+        """The `BoxPlan`, with offsets in place of addresses, whose boxes follow each other along
+        the axes in `order`. Also a function that packs an `AxisList` in that plan's numbering."""
         counts, sides, number = self.counts(), self.sides, [*order, None, -1].index
 
         def listed(axes: Sequence[int]) -> bytes:
@@ -316,5 +329,6 @@ class Box:
         return b"".join(parts), listed
 
 
-# It follows the last axis, and stands for a run of a single element.
+# An axis of length 1, packed after the real ones. An image whose runs are single elements names it
+# as their last axis.
 _ONE_STEP = _AXIS.pack(1, 0, 0, 1, *divisor(1), 0, 0, 0, 0)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from unigpu._algorithms.elementwise import layout_of, plan_update
-from unigpu._algorithms.layout import Axis, Layout, common_alignment
+from unigpu._algorithms.elementwise import plan_update
+from unigpu._algorithms.layout import Axis, Layout, common_alignment, layout_of
 from unigpu._algorithms.overlap import is_same_view, shares_bytes
 from unigpu._algorithms.plan import LaunchPlan, PlanCache
 from unigpu._operators.code import OperatorCode, instance
@@ -55,9 +55,9 @@ def _check_conversion(to: np.dtype[Any], given: np.dtype[Any]) -> None:
 
 
 def _conversion(to: np.dtype[Any], given: np.dtype[Any]) -> OperatorCode:
-    lines = [*includes_for(to, given), "#include <unigpu/reduction/conversion.h>"]
+    source = includes_for(to, given) + "#include <unigpu/reduction/conversion.h>\n"
     name = instance("Conversion", stored_type(to), stored_type(given))
-    return OperatorCode(name, to, given, "".join(f"{line}\n" for line in lines), reads_lhs=False)
+    return OperatorCode(name, to, given, source, reads_lhs=False)
 
 
 def _plan(destination: Array, source: Array, stream: Stream) -> LaunchPlan:

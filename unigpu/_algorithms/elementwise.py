@@ -8,15 +8,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from unigpu._algorithms import boxes, loops
-from unigpu._algorithms.boxes import DESTINATION, SOURCE, Box, Wish, divisor
+from unigpu._algorithms.boxes import DESTINATION, SOURCE, Box, WantedAxes, divisor
 from unigpu._algorithms.compiling import compile_kernels, update_type
 from unigpu._algorithms.layout import (
     CACHE_LINE,
-    DESTINATION_FIELD,
     PACK_BYTES,
     SECTOR_BYTES,
-    SOURCE_FIELD,
-    Axis,
     Layout,
     divide_up,
     lanes_in_pack,
@@ -27,16 +24,14 @@ from unigpu._algorithms.plan import (
     Address,
     Launch,
     LaunchPlan,
+    in_layout,
     leading,
     most_blocks,
 )
 from unigpu._operators.code import OperatorCode, instance
-from unigpu._operators.descriptor import MAX_RANK
 from unigpu._runtime.arrays.array import Array
 from unigpu._runtime.code.kernel import Kernel
 from unigpu._runtime.device import Device
-
-LAYOUT_ADDRESSES = [Address(0, DESTINATION_FIELD), Address(1, SOURCE_FIELD)]
 
 # What follows the box in `UpdatePlan` of kernels/box_update.h.
 _UPDATE = struct.Struct("=2iiI2i16s")
@@ -55,6 +50,7 @@ class _Job(NamedTuple):
     lanes: int
     """The most that `Update` can have. It takes fewer if it is not exclusive."""
     fetches: bool
+    """Whether the kernel reads the destination before it writes it."""
 
     @property
     def itemsize(self) -> int:
@@ -65,19 +61,6 @@ class _Job(NamedTuple):
         return compile_kernels(self.device, header, self.code.source, (name,))[0]
 
 
-def layout_of(destination: Array, source_strides: tuple[int, ...]) -> Layout:
-    layout = Layout.of(destination.shape, destination.strides, source_strides)
-    return layout.merged("destination").with_source_axis_second()
-
-
-def split(layout: Layout, rank: int = MAX_RANK) -> tuple[Layout, tuple[Axis, ...]]:
-    """What one launch of a kernel of this rank covers, and the axes that are left over."""
-    axes = layout.axes
-    if rank == 1:
-        axes = tuple(sorted(axes, key=lambda axis: -axis.extent))
-    return layout._replace(axes=axes[:rank]), axes[rank:]
-
-
 def unroll(bytes_per_item: int) -> int:
     """How many items a thread needs in flight to keep the memory busy."""
     return 1 if bytes_per_item > 16 else 2 if bytes_per_item == 16 else 4
@@ -86,17 +69,20 @@ def unroll(bytes_per_item: int) -> int:
 def strided_launch(
     kernel: Kernel, layout: Layout, data: bytes, blocks: int, threads: int, *, takes_run: bool
 ) -> Launch:
-    """Of a kernel that has a descriptor's parameters, and so loops by grid stride."""
+    """For a kernel with a descriptor's parameters. Those loop by grid stride, so any grid will do.
+
+    One that `takes_run` has the five words of the basic family, and the others take a layout.
+    """
     blocks = max(1, min(blocks, most_blocks(kernel.device, threads)))
     if not takes_run:
-        return Launch(kernel, [layout.pack(), data], LAYOUT_ADDRESSES, blocks, threads)
+        return Launch(kernel, [layout.pack(), data], in_layout(0, 1), blocks, threads)
     (axis,) = layout.axes
     numbers = layout.destination_offset, axis.destination, layout.source_offset, axis.source
     words = [INT64.pack(number) for number in (*numbers, axis.extent)]
     return Launch(kernel, [*words, data], [Address(0, 0), Address(1, 0, 2)], blocks, threads)
 
 
-def _run(job: _Job) -> Launch:
+def _in_one_run(job: _Job) -> Launch:
     (axis,), size = job.layout.axes, job.code.lhs.itemsize
     lanes = job.lanes if axis.destination == size else 1
     depth = unroll(lanes * job.itemsize)
@@ -123,7 +109,7 @@ def _in_loops(job: _Job) -> Launch:
     )
 
 
-def _weight(job: _Job) -> int:
+def _destination_weight(job: _Job) -> int:
     """How much longer the destination's runs should be than the source's. Ends that lie inside a
     cache line are written in small pieces, for which the cache must read the rest of the sector."""
     strides = [axis.destination for axis in job.layout.axes[1:]]
@@ -131,19 +117,22 @@ def _weight(job: _Job) -> int:
 
 
 class _Shape:
-    """A box, and the table of partners that kernels/box_update.h describes."""
+    """A box, and the table `partners` of kernels/box_update.h, which tells for each element of the
+    destination where its source lies in shared memory."""
 
     def __init__(self, job: _Job, volume: int) -> None:
         sizes, lanes = (job.code.lhs.itemsize, job.code.rhs.itemsize), job.lanes
         self.box = box = Box(job.layout, sizes, job.addresses)
         order = box.order(DESTINATION)
         read = [axis for axis in box.order(SOURCE) if box.strides[SOURCE][axis]]
-        box.grow(volume, Wish(order, _weight(job)), Wish(read))
+        box.grow(volume, WantedAxes(order, _destination_weight(job)), WantedAxes(read))
         image = box.lay_out(DESTINATION, lanes=lanes, most_inner=_MOST_PERIOD, is_held=job.fetches)
         spread = (order[0], lanes) if lanes > 1 else None
         box.lay_out(SOURCE, spread=spread, modulus=SECTOR_BYTES if lanes < 8 else PACK_BYTES)
 
-        # The partners repeat along the run's last axis, and its padding does after `lanes` steps.
+        # The table need cover only one period, since each step along the run's last axis shifts all
+        # places alike. A run of one axis is padded every `lanes` steps, so its period is a multiple
+        # of that.
         last = image.run[-1] if image.run else 0
         steps = lanes if image.inner == 1 else 1
         steps *= divide_up(min(_LEAST_PERIOD, box.sides[last] * image.inner), image.inner * steps)
@@ -158,19 +147,19 @@ def _in_boxes(job: _Job) -> Launch:
     kernel = job.compile("box_update.h", "update_kernel", job.lanes)
     held = job.code.rhs.itemsize + job.code.lhs.itemsize * job.fetches
     volume = int(boxes.usual_shared_bytes(device) * 1.7) // held
-    shape = boxes.fitted(device, volume, lambda volume: _Shape(job, volume))
+    shape = boxes.fit_to_shared_memory(device, volume, lambda volume: _Shape(job, volume))
     box, counts = shape.box, shape.box.counts()
     count = math.prod(counts)
     if job.lanes > 2:
         box.swizzle_source(job.lanes)
     each = boxes.pieces_per_block(device, count)
-    packed, listed = box.pack(_walk(box, counts), device)
+    packed, listed = box.pack(_order_of_boxes(box, counts), device)
     packed += _UPDATE.pack(each, *shape.partners, listed(box.images[DESTINATION].run))
     parameters, blocks = [packed, job.code.data], divide_up(count, each)
     return Launch(kernel, parameters, leading(0, 1), blocks, THREADS, box.shared_bytes)
 
 
-def _walk(box: Box, counts: Sequence[int]) -> list[int]:
+def _order_of_boxes(box: Box, counts: Sequence[int]) -> list[int]:
     """Boxes that share cache lines follow each other closely: first along the two axes where the
     operands' runs end, beginning with that which has fewer boxes."""
     order = box.order(DESTINATION)
@@ -192,8 +181,8 @@ def plan_update(
     sizes = code.lhs.itemsize, code.rhs.itemsize
     first = whole.first_addresses(destination, source)
     alignment = whole.alignment(first, sizes)
-    layout, outer = split(whole)
-    # The method must suit every one of repeated launches.
+    layout, outer = whole.for_one_launch()
+    # The launch is repeated along the outer axes, so it may assume only the alignment of them all.
     addresses = Layout(outer).aligned_like(first) if outer else first
     on_device = destination._is_on_device
     update = update_type(code, exclusive=exclusive, on_device=on_device, alignment=alignment)
@@ -202,5 +191,5 @@ def plan_update(
     if loops.is_host(device) or job.itemsize > _LARGEST_IN_A_BOX:
         method = _in_loops
     else:
-        method = _run if len(layout.axes) == 1 else _in_boxes
+        method = _in_one_run if len(layout.axes) == 1 else _in_boxes
     return LaunchPlan([method(job)], outer=outer)

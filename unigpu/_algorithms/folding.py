@@ -25,7 +25,7 @@ from unigpu._runtime.queue.stream import Stream
 
 
 class Job(NamedTuple):
-    """A fold to plan. Each pair begins with the destination."""
+    """A fold to plan. The fields that are pairs hold the destination's, then the source's."""
 
     device: Device
     code: OperatorCode
@@ -70,11 +70,9 @@ def _casts_safely(given: DType, wanted: DType) -> bool:
 
 
 class Folding(ABC):
-    """One operator's method. Its plans take the result, the values, and any array of integers."""
+    """The method `name` of one operator. Its plans take the result, the values and any offsets."""
 
     name: ClassVar[str]
-    integers: ClassVar[str] = ""
-    """What that array is called."""
     works_in_place: ClassVar[bool] = False
 
     def __init__(self, definition: Definition, locate: Locate) -> None:
@@ -83,7 +81,8 @@ class Folding(ABC):
         self._plans = PlanCache()
 
     def run(self, settings: Any, out: Any, stream: Stream | None, *read: Any) -> Array:
-        """`settings` must differ from a valid call's unless they are as valid."""
+        """A call that finds a plan skips the checks, so invalid `settings` must never compare equal
+        to valid ones."""
         plan = self._plans.find(settings, out, *read)
         if plan is None:
             return self._run_checked(settings, out, stream, *read)
@@ -110,23 +109,23 @@ class Folding(ABC):
         return Job(values.device, code, layout, types, sizes, addresses, alignment)
 
     def _run_checked(
-        self, settings: Any, out: object, stream: Stream | None, x: object, *integers: object
+        self, settings: Any, out: object, stream: Stream | None, x: object, *offsets: object
     ) -> Array:
         label, dtype = self._label, self._dtype
         values, stream = operands.first_operand(
-            x, stream, self._locate, f"{label}: x", *integers, out
+            x, stream, self._locate, f"{label}: x", *offsets, out
         )
         if values.dtype != dtype and not _casts_safely(values.dtype, dtype):
             raise TypeError(
                 f"{label}: x has dtype {values.dtype}, which does not cast safely to {dtype}"
             )
-        what = f"{label}: {self.integers}"
-        read = [values, *(operands.integers_operand(each, stream, what) for each in integers)]
+        what = f"{label}: offsets"
+        read = [values, *(operands.integers_operand(each, stream, what) for each in offsets)]
         shape = self._result_shape(settings, *read)
         given = None if out is None else self._checked_output(out, shape, stream)
         target = given if given is not None and self._can_write(given, read) else None
         result: Array = values._context.scratch(shape, dtype, stream) if target is None else target
-        if result.size and (values.size or integers):
+        if result.size and (values.size or offsets):
             plan = self._plans.get_or_make(
                 lambda: self._plan(settings, result, *read), settings, target, *read
             )
@@ -136,7 +135,7 @@ class Folding(ABC):
             copy(result, identity.broadcast_to(shape), stream)
         if given is not None and target is None:
             copy(given, result, stream)
-        operands.finish(stream, x, *integers, out)
+        operands.finish(stream, x, *offsets, out)
         return result if given is None else given
 
     def _can_write(self, out: Array, read: Sequence[Array]) -> bool:

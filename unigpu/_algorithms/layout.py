@@ -13,9 +13,6 @@ PACK_BYTES = 16
 SECTOR_BYTES = 32
 CACHE_LINE = 128
 
-# The places of the two addresses in LAYOUT_STRUCT.
-DESTINATION_FIELD, SOURCE_FIELD = 8, 16
-
 
 class Axis(NamedTuple):
     extent: int
@@ -84,9 +81,16 @@ class Layout(NamedTuple):
         return math.gcd(first[0], *destination), math.gcd(first[1], *source)
 
     def alignment(self, first: tuple[int, int], itemsizes: tuple[int, int]) -> int:
-        """The kernels' `Alignment`."""
+        """The kernels' `Alignment`: `PACK_BYTES`, or less if some element is misaligned."""
         destination, source = self.aligned_like(first)
         return element_alignment((itemsizes[0], [destination]), (itemsizes[1], [source]))
+
+    def for_one_launch(self, rank: int = MAX_RANK) -> tuple[Layout, tuple[Axis, ...]]:
+        """What one launch of a kernel of this rank covers, and the axes that are left over."""
+        axes = self.axes
+        if rank == 1:
+            axes = tuple(sorted(axes, key=lambda axis: -axis.extent))
+        return self._replace(axes=axes[:rank]), axes[rank:]
 
     def with_source_axis_second(self) -> Layout:
         """Moves the source's fastest axis to place 1, if that is faster than axis 0."""
@@ -113,6 +117,12 @@ class Layout(NamedTuple):
         )
 
 
+def layout_of(destination: Array, source_strides: tuple[int, ...]) -> Layout:
+    """For an element-wise update, which follows the destination's order."""
+    layout = Layout.of(destination.shape, destination.strides, source_strides)
+    return layout.merged("destination").with_source_axis_second()
+
+
 def common_alignment(values: Iterable[int]) -> int:
     """The largest power of two, up to a pack's size, that divides all the values."""
     return math.gcd(PACK_BYTES, *values)
@@ -137,3 +147,7 @@ def lanes_in_pack(alignment: int, *itemsizes: int) -> int:
 
 def divide_up(count: int, step: int) -> int:
     return -(-count // step)
+
+
+def power_of_two_within(limit: int) -> int:
+    return 1 << max(limit, 1).bit_length() - 1

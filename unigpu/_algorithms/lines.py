@@ -24,7 +24,7 @@ class Sharing(NamedTuple):
 
 
 def share_out(device: Device, groups: int, boxes_per_group: int, splits: int) -> Sharing:
-    """In about that many splits of each group."""
+    """Deals the boxes out to blocks, with each group cut into about `splits` parts."""
     each = divide_up(boxes_per_group, splits)
     splits = divide_up(boxes_per_group, each)
     if splits > 1:
@@ -44,7 +44,8 @@ class Lines:
         self.faster = math.prod([sides[a] for a in order[: order.index(axis)]])
 
     def run_end(self, itemsize: int) -> int | None:
-        """The axis, if a run should end there: or else lines side by side would share banks."""
+        """The axis, if neighbouring lines would start in the same bank. Ending the runs there lets
+        padding be put between them."""
         faster = self.faster * itemsize
         is_even = self.length * faster % (BANKS_BYTES // 2) == 0
         return self.axis if is_even and faster < BANKS_BYTES else None

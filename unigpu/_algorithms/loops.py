@@ -18,7 +18,7 @@ def is_host(device: Device) -> bool:
 
 
 def workers(device: Device, nbytes: int) -> int:
-    """Enough threads to share this much work evenly, but on the host none too small to pay."""
+    """How many threads share this much work. On the host, each gets enough to repay its start."""
     if is_host(device):
         return max(1, min(divide_up(nbytes, _HOST_BLOCK_BYTES), 16 * (os.cpu_count() or 1)))
     limits = device.properties
@@ -35,7 +35,3 @@ def splits_wanted(device: Device, nbytes: int, busy: int) -> int:
     """Into how many parts to cut an axis, where the other axes keep `busy` workers busy."""
     wanted = workers(device, nbytes)
     return divide_up(min(wanted, 4 * (os.cpu_count() or 1)) if is_host(device) else wanted, busy)
-
-
-def power_of_two_within(limit: int) -> int:
-    return 1 << max(limit, 1).bit_length() - 1

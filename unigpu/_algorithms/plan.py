@@ -18,7 +18,7 @@ from unigpu._runtime.queue.stream import Stream
 
 THREADS = 256
 SCRATCH_BYTES = 16 << 20
-"""The most that a plan takes, unless that is less than a hundredth of its input."""
+"""The limit on a plan's scratch. A reduce may take a hundredth of its input, if that is more."""
 
 # The arrays that a launch may use besides the operands, which are numbered from 0.
 REPORT, SCRATCH = -2, -1
@@ -50,6 +50,11 @@ class Launch(NamedTuple):
 def leading(*arrays: int) -> list[Address]:
     """For a first parameter that begins with the addresses of these arrays."""
     return [Address(array, 8 * place) for place, array in enumerate(arrays)]
+
+
+def in_layout(destination: int, source: int) -> list[Address]:
+    """For a first parameter that begins with a packed `Layout` of these two arrays."""
+    return [Address(destination, 8), Address(source, 16)]
 
 
 def most_blocks(device: Device, threads: int) -> int:
@@ -89,14 +94,15 @@ class LaunchPlan:
             for launch in launches
         ]
         self._reports = any(REPORT in arrays for _, arrays in self._steps)
-        self.run: Callable[..., None] = self._run_everywhere if outer else self._run
+        self.run: Callable[..., None] = self._run_along_outer if outer else self._run
+        # One launch that takes just the two operands is called directly, with no Python between.
         if not outer and [arrays for _, arrays in self._steps] == [[0, 1]]:
             self.run = self._steps[0][0]
 
     def _run(self, stream: Stream | None, *operands: Array) -> None:
         context: Any = operands[0]._context if stream is None else stream._context
         queue = context.resolve(stream)
-        arrays: tuple[Any, ...] = (
+        arrays: tuple[Any, ...] = (  # REPORT and SCRATCH index it from the end.
             *operands,
             self._reports and context.index_report(queue),
             self._scratch_bytes and context.scratch(self._scratch_bytes, _BYTE, queue),
@@ -104,7 +110,7 @@ class LaunchPlan:
         for launch, chosen in self._steps:
             launch(queue, *[arrays[number] for number in chosen])
 
-    def _run_everywhere(
+    def _run_along_outer(
         self, stream: Stream | None, destination: Array, source: Array, *others: Array
     ) -> None:
         for place in itertools.product(*(range(axis.extent) for axis in self._outer)):
@@ -133,7 +139,7 @@ class PlanCache(dict[Hashable, LaunchPlan]):
                 if written is not None and extents_overlap(written, array):
                     return None
             return self.get(key)
-        except (AttributeError, TypeError):
+        except (AttributeError, TypeError):  # An operand is no `Array`, or a setting is unhashable.
             return None
 
     def get_or_make(

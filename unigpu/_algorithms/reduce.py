@@ -16,7 +16,8 @@ _LARGEST_IN_A_BOX = 2048
 
 
 def axis_key(axis: Any) -> object:
-    """With the types, since `True` and `1.0` equal `1` but are no axes."""
+    """A key for the plan cache. It holds the types, since `True` and `1.0` equal `1` but must be
+    refused."""
     if axis is None or type(axis) is int:
         return axis
     is_list = isinstance(axis, Sequence) and not isinstance(axis, str | bytes)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import struct
 
-from unigpu._algorithms import boxes, loops
-from unigpu._algorithms.boxes import DESTINATION, SOURCE, Box, Wish
+from unigpu._algorithms import boxes
+from unigpu._algorithms.boxes import DESTINATION, SOURCE, Box, WantedAxes
 from unigpu._algorithms.folding import Job
-from unigpu._algorithms.layout import DESTINATION_FIELD, SOURCE_FIELD, divide_up
+from unigpu._algorithms.layout import divide_up, power_of_two_within
 from unigpu._algorithms.lines import Lines, share_out
 from unigpu._algorithms.partials import Partials
-from unigpu._algorithms.plan import SCRATCH, THREADS, Address, Launch, leading
+from unigpu._algorithms.plan import SCRATCH, THREADS, Launch, in_layout, leading
 from unigpu._operators.code import instance
 from unigpu._runtime.code.kernel import Kernel
 
@@ -20,13 +20,14 @@ _TAIL, _DIRECT = struct.Struct("=q6i16s16s"), struct.Struct("=q4i")
 
 # A longer chain of additions into one float loses accuracy that NumPy's pairwise sum keeps.
 _LONGEST_CHAIN = 2048
-# An item costs as much to find and to keep as this many elements do to fold.
+# Locating a line and storing its total cost a thread as much as folding this many elements.
 _SHORTEST_LINE = 16
 # A block goes through about this many boxes in the time that a second launch costs.
 _BOXES_WORTH_A_LAUNCH = 3
-# With no boxes, it goes through this many elements.
+# In that time `direct_kernel`, which uses no boxes, goes through this many elements.
 _MOST_DIRECT = 1 << 17
-# Many short blocks even out the end of the launch, but each costs its partial results.
+# Several waves of blocks leave less of the device idle at the end of a launch. But each split
+# writes partial results, so it should have this many bytes of input for each byte of those.
 _WAVES, _INPUT_PER_PARTIAL = 4, 256
 
 
@@ -43,13 +44,14 @@ class _Shape:
         if is_short:
             for a in folded:
                 box.resize(a, extents[a])
-        box.grow(volume, Wish(order, 3), Wish([axis]))
+        box.grow(volume, WantedAxes(order, 3), WantedAxes([axis]))
         self.lines = lines = Lines(box, axis)
         box.lay_out(SOURCE, ends_run=lines.run_end(job.itemsizes[SOURCE]))
         self.results = math.prod(box.sides[:kept])
         self.kept_axes = [a for a in lines.axes if a < kept]
         self.other_axes = [a for a in lines.axes if a >= kept]
         self.depth, self.totals, self.combs = 1, 0, 0
+        # With many short folds, a thread takes a comb: several results that lie `teeth` apart.
         if is_short and self.results >= 2 * THREADS:
             combed = max(self.kept_axes, key=box.sides.__getitem__)
             teeth = divide_up(box.sides[combed], 8 if job.total_bytes <= 16 else 1)
@@ -64,15 +66,15 @@ class _Shape:
 
 
 def _direct(kernel: Kernel, job: Job, source: int, threads: int) -> Launch:
-    """For one folded axis. Blocks are narrow where that gives every multiprocessor one."""
+    """For one folded axis. A block takes few results, so that every multiprocessor gets work."""
     *axes, folded = job.layout.axes
     kept = job.layout._replace(axes=tuple(axes))
     results, room = kept.size, boxes.usual_shared_bytes(job.device) // job.total_bytes
-    threads = min(threads, loops.power_of_two_within(room))
+    threads = min(threads, power_of_two_within(room))
     width = results // (2 * job.device.properties.multiprocessor_count)
-    width = min(loops.power_of_two_within(max(width, 4 * threads // folded.extent)), threads)
+    width = min(power_of_two_within(max(width, 4 * threads // folded.extent)), threads)
     plan = kept.pack() + _DIRECT.pack(folded.source, folded.extent, width, source == SCRATCH, 0)
-    addresses = [Address(0, DESTINATION_FIELD), Address(source, SOURCE_FIELD)]
+    addresses = in_layout(0, source)
     grid = divide_up(results, width), threads
     return Launch(kernel, [plan, job.code.data], addresses, *grid, threads * job.total_bytes)
 
@@ -85,7 +87,7 @@ def reduce(job: Job, kept: int) -> tuple[list[Launch], int]:
     ]
     in_boxes, direct = job.compile("reduce.h", *names)
     volume = boxes.usual_shared_bytes(device) * 3 // 2 // job.itemsizes[SOURCE]
-    shape = boxes.fitted(device, volume, lambda volume: _Shape(job, kept, volume))
+    shape = boxes.fit_to_shared_memory(device, volume, lambda volume: _Shape(job, kept, volume))
     box, partials = shape.box, Partials(job, kept)
     counts = box.counts()
     groups, per_group = math.prod(counts[:kept]), math.prod(counts[kept:])

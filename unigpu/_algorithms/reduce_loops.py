@@ -7,22 +7,22 @@ import struct
 
 from unigpu._algorithms import loops
 from unigpu._algorithms.folding import Job
-from unigpu._algorithms.layout import DESTINATION_FIELD, SOURCE_FIELD, Layout, divide_up
+from unigpu._algorithms.layout import Layout, divide_up, power_of_two_within
 from unigpu._algorithms.partials import Partials
-from unigpu._algorithms.plan import SCRATCH, Address, Launch
+from unigpu._algorithms.plan import SCRATCH, Launch, in_layout
 from unigpu._operators.code import instance
 from unigpu._runtime.code.kernel import Kernel
 
 # What follows the layouts in `LoopReducePlan`.
 _TAIL = struct.Struct("=3q4i")
-# Of `Cascade`. It lies on a thread's stack.
+# The size of the kernel's `Cascade` of totals, which must fit a thread's stack.
 _LEVELS = 6
 _LEVEL_BYTES = 8192
 
 
 def _most_totals(job: Job) -> int:
     """How many a thread keeps side by side."""
-    return loops.power_of_two_within(_LEVEL_BYTES * loops.is_host(job.device) // job.total_bytes)
+    return power_of_two_within(_LEVEL_BYTES * loops.is_host(job.device) // job.total_bytes)
 
 
 def _kernel_name(job: Job) -> str:
@@ -36,11 +36,12 @@ class _Pass:
         device, most, steps = job.device, _most_totals(job), job.layout.size // partials.results
         across, along = job.layout.axes[0], job.layout.axes[partials.kept]
         self._is_along = (abs(along.source) or math.inf) <= (abs(across.source) or math.inf)
-        # A short axis makes a short loop, so the other sort of axis is taken even if it is slower.
+        # The inner loop follows the axis with the smaller stride, unless that is too short to
+        # vectorise well and the other is not.
         inner, outer = (along, across) if self._is_along else (across, along)
         if inner.extent < 16 <= outer.extent:
             self._is_along = not self._is_along
-        depth = min(most, 256, loops.power_of_two_within(along.extent // 4))
+        depth = min(most, 256, power_of_two_within(along.extent // 4))
         self._width, self._depth = (1, depth) if self._is_along else (min(most, across.extent), 1)
 
         strips = divide_up(partials.results, self._width)
@@ -57,7 +58,7 @@ class _Pass:
         packed = layout._replace(axes=kept).pack() + Layout(folded).pack()
         sizes = self._width, self._depth, self._is_along, 0
         packed += _TAIL.pack(self.splits, self._steps_per_split, partials.split_bytes, *sizes)
-        addresses = [Address(destination, DESTINATION_FIELD), Address(source, SOURCE_FIELD)]
+        addresses = in_layout(destination, source)
         grid = loops.grid(job.device, self._workers)
         return Launch(kernel, [packed, job.code.data], addresses, *grid, grid_rows=self.splits)
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from unigpu._algorithms import loops, scan_boxes, scan_loops
-from unigpu._algorithms.elementwise import split
 from unigpu._algorithms.folding import Folding, Job, checked_axis
 from unigpu._algorithms.layout import Axis, Layout, element_alignment
+from unigpu._algorithms.offsets import Offsets
 from unigpu._algorithms.operands import require_flag
 from unigpu._algorithms.plan import LaunchPlan
-from unigpu._algorithms.scan_loops import Offsets
+from unigpu._operators.cpp_types import scalar_type
 from unigpu._operators.descriptor import MAX_RANK
 from unigpu._runtime.arrays.array import Array
 
@@ -25,9 +25,9 @@ def _along(axis: int, result: Array, values: Array) -> Layout:
     return others._replace(axes=(first, *others.axes))
 
 
-def _split(job: Job) -> tuple[Job, tuple[Axis, ...]]:
+def _for_one_launch(job: Job) -> tuple[Job, tuple[Axis, ...]]:
     """What one launch covers, and the axes that are left over."""
-    layout, outer = split(job.layout, 1 + MAX_RANK)
+    layout, outer = job.layout.for_one_launch(1 + MAX_RANK)
     if outer:
         job = job._replace(layout=layout, addresses=Layout(outer).aligned_like(job.addresses))
     return job, outer
@@ -38,7 +38,8 @@ def _in_loops(job: Job) -> bool:
 
 
 class Scanner(Folding):
-    """Its settings are the axis, whether it is inclusive, and the axis's type."""
+    """Its settings are the axis, whether it is inclusive, and the axis's type, which keeps `True`
+    and `1.0` from finding the plan for axis 1."""
 
     name = "scan"
     works_in_place = True
@@ -55,7 +56,7 @@ class Scanner(Folding):
     def _plan(self, settings: Any, result: Array, *read: Array) -> LaunchPlan:
         (values,) = read
         layout = _along(self._axis(settings, values), result, values)
-        job, outer = _split(self._job(layout, result, values))
+        job, outer = _for_one_launch(self._job(layout, result, values))
         method = scan_loops if _in_loops(job) else scan_boxes
         launches, scratch_bytes = method.scan(job, bytes([bool(settings[1])]))
         return LaunchPlan(launches, scratch_bytes, outer=outer, shape=result.shape)
@@ -63,7 +64,6 @@ class Scanner(Folding):
 
 class SegmentReducer(Folding):
     name = "reduce_segments"
-    integers = "offsets"
 
     def _result_shape(self, settings: Any, *read: Array) -> tuple[int, ...]:
         values, offsets = read
@@ -78,11 +78,11 @@ class SegmentReducer(Folding):
 
     def _plan(self, settings: Any, result: Array, *read: Array) -> LaunchPlan:
         values, offsets = read
-        job, outer = _split(self._job(_along(0, result, values), result, values))
+        job, outer = _for_one_launch(self._job(_along(0, result, values), result, values))
         first, *others = job.layout.axes
         alignment = element_alignment((offsets.dtype.itemsize, [offsets.ptr, *offsets.strides]))
         job = job._replace(alignment=min(job.alignment, alignment))
-        given = Offsets(f"{offsets.dtype.name}_t", offsets.strides[0], offsets.size, first)
+        given = Offsets(scalar_type(offsets.dtype), offsets.strides[0], offsets.size, first)
         if _in_loops(job):
             launches, scratch_bytes = scan_loops.segments(job, given)
         else:

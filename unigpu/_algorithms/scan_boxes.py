@@ -8,11 +8,25 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from unigpu._algorithms import boxes
-from unigpu._algorithms.boxes import BANKS_BYTES, CORNERS, DESTINATION, SOURCE, Box, Wish, divisor
+from unigpu._algorithms.boxes import (
+    BANKS_BYTES,
+    CORNERS,
+    DESTINATION,
+    SOURCE,
+    Box,
+    WantedAxes,
+    divisor,
+)
 from unigpu._algorithms.folding import Job
-from unigpu._algorithms.layout import CACHE_LINE, PACK_BYTES, divide_up, lanes_in_pack
+from unigpu._algorithms.layout import (
+    CACHE_LINE,
+    PACK_BYTES,
+    divide_up,
+    lanes_in_pack,
+    power_of_two_within,
+)
 from unigpu._algorithms.lines import Lines, share_out
-from unigpu._algorithms.loops import power_of_two_within
+from unigpu._algorithms.offsets import Offsets
 from unigpu._algorithms.plan import (
     INT32,
     INT64,
@@ -23,7 +37,6 @@ from unigpu._algorithms.plan import (
     Launch,
     leading,
 )
-from unigpu._algorithms.scan_loops import Offsets
 from unigpu._operators.code import instance
 from unigpu._runtime.code.kernel import Kernel
 
@@ -31,7 +44,8 @@ from unigpu._runtime.code.kernel import Kernel
 _PREFIXES, _SEGMENTS = struct.Struct("=8xq4i"), struct.Struct("=iI4i")
 _CLEAR = "unigpu::detail::reduction::clear_kernel"
 
-_BRANCH_BITS, _FIRST_NODE_BYTES = 2, 128  # of the board
+# The board of kernels/prefixes.h: a tree in scratch memory, in which splits post their totals.
+_BRANCH_BITS, _FIRST_NODE_BYTES = 2, 128
 # A tree has a third as many nodes above its leaves as it has leaves.
 _LEAVES_BYTES = (SCRATCH_BYTES - 4096) * 3 // 4
 _SHORTEST_LINE = 8
@@ -41,11 +55,12 @@ _GROUPS_PER_MULTIPROCESSOR = 6
 
 
 class _Prefixes:
-    """A box, and how its lines get what comes before them."""
+    """The plan for kernels/prefixes.h: a box, and the room in which each of its lines is handed
+    the fold of all earlier elements."""
 
     threads: ClassVar[int]
     most_steps: ClassVar[int | None] = None
-    """That one level can take."""
+    """The most elements of a line that one thread can take, if there is a limit."""
     boxes_per_split: ClassVar[int] = 1
 
     def __init__(self, job: Job, volume: int) -> None:
@@ -54,19 +69,19 @@ class _Prefixes:
             job.device.properties.multiprocessor_count * _GROUPS_PER_MULTIPROCESSOR
         )
         self._value_bytes = 8 * divide_up(job.total_bytes, 4)  # on the board
-        self._is_ragged = False
+        self._shares_sectors = False
         self.box = box = Box(job.layout, job.itemsizes, job.addresses)
-        self._shape(volume)
+        self._choose_sides(volume)
         self._lines = lines = Lines(box, 0)
         depth = max(1, min(self.threads // lines.count, lines.length // 4))
         self._steps = divide_up(lines.length, depth)
         if self._steps < lines.length:
-            self._steps |= 1  # Levels side by side then read different banks.
+            self._steps |= 1  # With an odd distance, neighbouring threads read different banks.
         self._depth = divide_up(lines.length, self._steps)
 
         counts = box.counts()
         groups, splits = math.prod(counts[1:]), 1
-        if groups < self._enough_groups or self._is_ragged:
+        if groups < self._enough_groups or self._shares_sectors:
             each = min(self.boxes_per_split, math.prod(counts) // boxes.resident_blocks(job.device))
             room = _LEAVES_BYTES // (groups * lines.count * self._value_bytes)
             splits = max(1, min(counts[0] // max(each, 1), room))
@@ -83,13 +98,13 @@ class _Prefixes:
 
         box.lay_out(SOURCE, ends_run=lines.run_end(job.itemsizes[SOURCE]), modulus=PACK_BYTES)
 
-    def _shape(self, volume: int) -> None:
-        """Unless the lines are whole and short, there are no more of them than threads."""
+    def _choose_sides(self, volume: int) -> None:
+        """A box gets at most one line for each thread, unless the axis is short enough to fit."""
         box, threads, most_steps = self.box, self.threads, self.most_steps
         order, extent = box.order(SOURCE), box.extents[0]
         if most_steps is None and extent <= max(volume // threads, 1):
             box.resize(0, extent)
-            box.grow(volume, Wish(order), Wish(box.order(DESTINATION)))
+            box.grow(volume, WantedAxes(order), WantedAxes(box.order(DESTINATION)))
             return
         if most_steps is not None:
             volume = min(volume, threads * most_steps)
@@ -100,12 +115,13 @@ class _Prefixes:
                 wanted = max(wanted, math.isqrt(volume))
         else:
             wanted = min(max(wanted, self._width(volume)), volume // min(extent, _SHORTEST_LINE))
-        box.grow(max(1, min(wanted, threads)), Wish([a for a in order if a]), Wish([]))
+        box.grow(max(1, min(wanted, threads)), WantedAxes([a for a in order if a]), WantedAxes([]))
 
         depth, most = threads // box.volume, volume // box.volume
         if most_steps is not None:
             most = min(most, depth * most_steps)
-        # Where the lines do not divide the banks, levels must be one step out of line with them.
+        # If the number of lines is no power of two, bank conflicts are avoided only where each
+        # level takes one step more than a whole number of turns round the banks.
         period = max(1, BANKS_BYTES // self._job.itemsizes[SOURCE])
         if box.volume.bit_count() > 1 and depth >= 8 and depth * (period + 1) <= most < extent:
             box.resize(0, depth * ((most // depth - 1) // period * period + 1))
@@ -119,10 +135,13 @@ class _Prefixes:
         run_bytes = min(max(lines // self._enough_groups * size, CACHE_LINE), _WIDEST_RUN_BYTES)
         width = power_of_two_within(run_bytes // size)
         starts = math.gcd(*job.addresses, strides[DESTINATION][0], strides[SOURCE][0])
-        # Short runs that start anywhere share sectors, so neighbours must be done at the same time.
-        # For that each box is a split, as wide as it can be if the board is to hold them all.
-        self._is_ragged = starts % 64 != 0 and width * size < _WIDEST_RUN_BYTES and width < lines
-        if self._is_ragged:
+        # Short misaligned runs share sectors with the neighbouring box, which must then run at the
+        # same time to find them in the cache. So each box gets a block of its own, and is made as
+        # wide as it can be while the board still has room for the totals of all boxes.
+        self._shares_sectors = (
+            starts % 64 != 0 and width * size < _WIDEST_RUN_BYTES and width < lines
+        )
+        if self._shares_sectors:
             height = divide_up(job.layout.size * self._value_bytes * 9 // 8, _LEAVES_BYTES)
             width = max(width, min(volume // height // 8 * 8, _WIDEST_RUN_BYTES // size))
         return width
@@ -130,7 +149,8 @@ class _Prefixes:
     def _launches(
         self, kernels: Sequence[Kernel], tail: bytes = b"", last: Sequence[bytes] = ()
     ) -> tuple[list[Launch], int]:
-        """A `tail` follows the `PrefixPlan` and begins with the offsets. `last` follow the data."""
+        """`tail` is appended to the `PrefixPlan`, and begins with an `OffsetsPlan`. `last` are the
+        kernel's parameters after the operator's data."""
         job, box, sharing = self._job, self.box, self._sharing
         order = range(len(box.sides))
         packed, _ = self._lines.pack(order, sharing, self._depth, self._totals, job.device)
@@ -172,6 +192,7 @@ class _Scan(_Prefixes):
         job, sharing = self._job, self._sharing
         name = instance("scan_kernel", *job.arguments, job.alignment)
         waits = sharing.splits > 1 and sharing.boxes_per_block == 1
+        # A block prefetches the input of the block whose number is this much higher.
         ahead = INT32.pack(job.device.properties.multiprocessor_count * waits)
         return self._launches(job.compile("scan.h", name, _CLEAR), last=[is_inclusive, ahead])
 
@@ -201,7 +222,7 @@ class _Segments(_Prefixes):
 def scan(job: Job, is_inclusive: bytes) -> tuple[list[Launch], int]:
     """The launches, and their bytes of scratch."""
     size = job.itemsizes[DESTINATION]
-    # Then each result can take its value's place in shared memory.
+    # If both are laid out alike, each result can overwrite its value in shared memory.
     is_in_place = (
         size == job.itemsizes[SOURCE]
         and job.addresses[0] % PACK_BYTES == job.addresses[1] % PACK_BYTES
@@ -209,7 +230,9 @@ def scan(job: Job, is_inclusive: bytes) -> tuple[list[Launch], int]:
     )
     held = job.itemsizes[SOURCE] + size * (not is_in_place)
     volume = int(boxes.usual_shared_bytes(job.device) * 1.85) // held  # for half as many blocks
-    plan = boxes.fitted(job.device, volume, lambda volume: _Scan(job, volume, is_in_place))
+    plan = boxes.fit_to_shared_memory(
+        job.device, volume, lambda volume: _Scan(job, volume, is_in_place)
+    )
     return plan.launches(is_inclusive)
 
 
@@ -219,5 +242,7 @@ def segments(job: Job, offsets: Offsets) -> tuple[list[Launch], int]:
     )
     held = job.itemsizes[SOURCE] + job.total_bytes * (not is_in_place)
     volume = int(boxes.usual_shared_bytes(job.device) * 1.05) // held
-    plan = boxes.fitted(job.device, volume, lambda volume: _Segments(job, volume, is_in_place))
+    plan = boxes.fit_to_shared_memory(
+        job.device, volume, lambda volume: _Segments(job, volume, is_in_place)
+    )
     return plan.launches(offsets)

@@ -5,34 +5,17 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from unigpu._algorithms import loops
-from unigpu._algorithms.elementwise import LAYOUT_ADDRESSES
 from unigpu._algorithms.folding import Job
-from unigpu._algorithms.layout import Axis, divide_up
-from unigpu._algorithms.plan import REPORT, SCRATCH, SCRATCH_BYTES, Address, Launch
+from unigpu._algorithms.layout import divide_up, power_of_two_within
+from unigpu._algorithms.offsets import Offsets
+from unigpu._algorithms.plan import SCRATCH, SCRATCH_BYTES, Address, Launch, in_layout
 from unigpu._operators.code import instance
 
-# `OffsetsPlan`, and what follows the layout in `LoopPlan`.
-_OFFSETS, _LOOP_TAIL = struct.Struct("=16x4q"), struct.Struct("=8x4q2i")
+# What follows the layout in `LoopPlan`.
+_LOOP_TAIL = struct.Struct("=8x4q2i")
 _STRIP_BYTES = 4096
-
-
-class Offsets(NamedTuple):
-    """Those of reduce_segments, which are its plans' third operand."""
-
-    type: str
-    stride: int
-    size: int
-    axis: Axis
-
-    def pack(self) -> bytes:
-        return _OFFSETS.pack(self.stride, self.size, self.axis.extent, self.axis.destination)
-
-    @staticmethod
-    def addresses(offset: int, parameter: int) -> list[Address]:
-        return [Address(2, offset, parameter), Address(REPORT, offset + 8, parameter)]
 
 
 def _plan(
@@ -41,7 +24,7 @@ def _plan(
     """`last` is the kernel's last parameter."""
     device, (axis, *others) = job.device, job.layout.axes
     lines = job.layout._replace(axes=tuple(others))
-    most = loops.power_of_two_within(_STRIP_BYTES * loops.is_host(device) // job.total_bytes)
+    most = power_of_two_within(_STRIP_BYTES * loops.is_host(device) // job.total_bytes)
     name = instance(template, *job.arguments, *types, job.alignment, most)
     (kernel,) = job.compile("loop_scan.h", name)
 
@@ -55,7 +38,7 @@ def _plan(
     splits = divide_up(axis.extent, steps) or 1
 
     head = lines.pack()
-    addresses = [*LAYOUT_ADDRESSES, *addresses, *[Address(SCRATCH, len(head))] * (splits > 1)]
+    addresses = [*in_layout(0, 1), *addresses, *[Address(SCRATCH, len(head))] * (splits > 1)]
 
     def launch(rows: int, *, writes_partials: bool) -> Launch:
         parameters = [head + _LOOP_TAIL.pack(*axis, steps, width, writes_partials), job.code.data]

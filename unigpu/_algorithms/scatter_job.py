@@ -9,6 +9,7 @@ from typing import NamedTuple
 from unigpu._algorithms.compiling import compile_kernels, update_type
 from unigpu._algorithms.layout import Layout, element_alignment
 from unigpu._operators.code import OperatorCode
+from unigpu._operators.cpp_types import scalar_type
 from unigpu._runtime.arrays.array import Array
 from unigpu._runtime.code.kernel import Kernel
 from unigpu._runtime.device import Device
@@ -47,7 +48,7 @@ class Job(NamedTuple):
     @property
     def inputs(self) -> tuple[str, str]:
         """The C++ types of an index and of a value."""
-        return f"{self.indices.dtype.name}_t", self.apply.reading(self.values.dtype)[1]
+        return scalar_type(self.indices.dtype), self.apply.reading(self.values.dtype)[1]
 
     def compile(self, header: str, *names: str) -> Sequence[Kernel]:
         return compile_kernels(self.device, header, self.apply.source, names)

@@ -8,7 +8,7 @@ from typing import Any
 
 from unigpu._algorithms import elementwise, operands
 from unigpu._algorithms.copying import snapshot, snapshot_strides
-from unigpu._algorithms.layout import Layout, divide_up
+from unigpu._algorithms.layout import Layout, divide_up, layout_of
 from unigpu._algorithms.overlap import is_same_view, overlaps_itself, shares_bytes
 from unigpu._algorithms.plan import THREADS, LaunchPlan, PlanCache
 from unigpu._operators.code import OperatorCode
@@ -19,7 +19,7 @@ from unigpu._runtime.device import Device
 from unigpu._runtime.interop.locating import Locate
 from unigpu._runtime.queue.stream import Stream
 
-_ELEMENTS_PER_THREAD = 8  # for a registered kernel, of whose needs nothing is known
+_ELEMENTS_PER_THREAD = 8  # a guess, for kernels that the user registered
 
 
 @dataclass(frozen=True)
@@ -56,15 +56,15 @@ class Updater:
         else:
             plan.run(stream, lhs, rhs)
 
-    def plan(self, lhs: object, rhs: object, exclusive: bool) -> Plan:
+    def describe(self, lhs: object, rhs: object, exclusive: bool) -> Plan:
         destination, _, source, stream = self._check(lhs, rhs, exclusive, None)
         if destination.size == 0:
             return Plan("basic", 0)
         copies = self._must_copy(destination, source)
         strides = snapshot_strides(source) if copies else source.strides
-        layout = elementwise.layout_of(destination, strides)
+        layout = layout_of(destination, strides)
         family, kernel = self._choose(stream.device, layout, exclusive)
-        _, outer = elementwise.split(layout, 1 if kernel and family == "basic" else MAX_RANK)
+        _, outer = layout.for_one_launch(1 if kernel and family == "basic" else MAX_RANK)
         return Plan(family, copies + math.prod(axis.extent for axis in outer))
 
     def _check(
@@ -111,13 +111,13 @@ class Updater:
         return family, kernels[family, exclusive]
 
     def _plan(self, destination: Array, source: Array, exclusive: bool) -> LaunchPlan:
-        device, layout = destination.device, elementwise.layout_of(destination, source.strides)
+        device, layout = destination.device, layout_of(destination, source.strides)
         family, kernel = self._choose(device, layout, exclusive)
         if kernel is None:
             return elementwise.plan_update(
                 device, self._code, layout, destination, source, exclusive=exclusive
             )
-        layout, outer = elementwise.split(layout, 1 if family == "basic" else MAX_RANK)
+        layout, outer = layout.for_one_launch(1 if family == "basic" else MAX_RANK)
         threads = min(THREADS, kernel._max_threads_per_block)
         blocks = divide_up(layout.size, threads * _ELEMENTS_PER_THREAD)
         launch = elementwise.strided_launch(

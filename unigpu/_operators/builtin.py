@@ -77,14 +77,13 @@ def _code(operation: str, lhs: DType, rhs: DType) -> OperatorCode:
     types = stored_type(lhs), stored_type(rhs), scalar_type(common)
     name = instance("BuiltIn", f"Kind::k{operation.title()}", *types)
     native = lhs == common and has_instruction(operation, lhs)
-    source = "".join(f"{line}\n" for line in includes_for(lhs, rhs))
-    return OperatorCode(name, lhs, rhs, source, native=native)
+    return OperatorCode(name, lhs, rhs, includes_for(lhs, rhs), native=native)
 
 
 def _prefolded(operation: str, lhs: DType, rhs: DType) -> OperatorCode | None:
     common = _common(operation, lhs, rhs)
-    # Products of floats leave the range sooner than the running value does, integer division does
-    # not distribute over a product that wraps, and an integer that is narrowed loses its order.
+    # Folding values first would change these results. A product of floats may overflow where the
+    # bin's value does not, a product of divisors may wrap, and narrowing reorders integers.
     if (
         operation == "div"
         or (operation == "prod" and common.kind in "fc")

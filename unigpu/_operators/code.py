@@ -42,8 +42,7 @@ class OperatorCode:
         """This code, made ready to be given values of `dtype`, and their C++ type."""
         if dtype == self.rhs:
             return self, f"{self.name}::Rhs"
-        includes = "".join(f"{line}\n" for line in includes_for(dtype))
-        return replace(self, source=includes + self.source), stored_type(dtype)
+        return replace(self, source=includes_for(dtype) + self.source), stored_type(dtype)
 
 
 def has_instruction(operation: str, dtype: DType) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -61,15 +62,17 @@ def stored_type(dtype: DType) -> str:
     return f"::{NAMESPACE}::Truth" if dtype.kind == "b" else scalar_type(dtype)
 
 
-def includes_for(*dtypes: DType) -> list[str]:
+def includes_for(*dtypes: DType) -> str:
     """The `#include` lines that these dtypes need. They are slow to compile, so only those."""
-    lines = []
-    for dtype in dtypes:
-        if dtype.base.names is not None:
-            lines += includes_for(*(dtype.base[name] for name in dtype.base.names))
-        elif is_short_float(dtype.base):
-            lines.append(f"#include <{_INCLUDES[dtype.base.name]}>")
-    return list(dict.fromkeys(lines))
+    return "".join(f"#include <{header}>\n" for header in dict.fromkeys(_headers(dtypes)))
+
+
+def _headers(dtypes: Iterable[DType]) -> Iterator[str]:
+    for base in (dtype.base for dtype in dtypes):
+        if base.names is not None:
+            yield from _headers(base[name] for name in base.names)
+        elif is_short_float(base):
+            yield _INCLUDES[base.name]
 
 
 def _c_alignment(dtype: DType) -> int | None:
@@ -119,7 +122,8 @@ class Structs:
         return self._names[dtype]
 
     def aligned_type_of(self, dtype: DType) -> str:
-        """The same, or if that is packed anywhere, the twin of kernels/user_operator.h."""
+        """As `type_of`, but a packed struct gives its twin: the same fields, naturally aligned.
+        kernels/user_operator.h converts between the two."""
         stored = self.type_of(dtype)
         if not _has_packing(dtype):
             return stored

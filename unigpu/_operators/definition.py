@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from unigpu._lazy import importing
-from unigpu._operators import plain
+from unigpu._operators import plain_statements
 from unigpu._operators.code import NO_DATA, OperatorCode
 from unigpu._operators.cpp_types import (
     NAMESPACE,
@@ -39,7 +39,8 @@ class Definition:
     accumulate: OperatorCode
     """The fold that reduce runs, with its identity, perhaps in a wider type."""
     prefolded: OperatorCode | None
-    """If scatter may fold values first: the apply of their total. Its source has that fold."""
+    """Set if scatter may fold the values for one bin together first. It applies their total, and
+    its source defines that fold as `WithIdentity`."""
 
     def callable_source(self) -> str:
         """C++ that gives a user's kernel the struct `name`, with the data fixed."""
@@ -82,8 +83,9 @@ def _data_record(data: Mapping[str, object]) -> NDArray[Any]:
     return record
 
 
-def _edition_of_headers(preamble: str) -> str:
-    """A comment that changes with the files that it includes, since kernels are kept by source."""
+def _digest_of_headers(preamble: str) -> str:
+    """A C++ comment with a digest of the preamble's headers. Kernels are cached by their source, so
+    an edit to a header must change that."""
     if "include" not in preamble:
         return ""
     with importing():
@@ -124,14 +126,16 @@ def define_user_operator(
     for role, dtype in zip(("lhs", "rhs", "data"), (left, right, *data_dtypes), strict=False):
         types |= {role: structs.aligned_type_of(dtype), f"stored_{role}": structs.type_of(dtype)}
     scope = f"unigpu_operator_{name}"
-    statements = plain.parse(apply, left, preamble)
-    apply_members = plain.atomic_members(statements, left, right)
-    fold_members = plain.atomic_members(plain.parse(fold, right, preamble), right, right)
+    statements = plain_statements.parse(apply, left, preamble)
+    apply_members = plain_statements.atomic_members(statements, left, right)
+    fold_members = plain_statements.atomic_members(
+        plain_statements.parse(fold, right, preamble), right, right
+    )
     template = Path(__file__).with_name("user_operator.h.in").read_text(encoding="utf-8")
     source = string.Template(template).substitute(
         types,
-        includes="\n".join(includes_for(left, right, *data_dtypes)),
-        preamble=including_outside(scope, preamble) + _edition_of_headers(preamble),
+        includes=includes_for(left, right, *data_dtypes).rstrip(),
+        preamble=including_outside(scope, preamble) + _digest_of_headers(preamble),
         scope=scope,
         structs="\n".join(structs.definitions),
         name=name,
@@ -152,11 +156,11 @@ def define_user_operator(
         )
     element = as_element(identity, right, f"{name}: identity")
     accumulate = fold_code.with_identity(element.tobytes())
-    # Only a fold that is the apply is known to leave scatter's result unchanged. Whoever left it
-    # out may never have thought of folding.
+    # Scatter may fold values first only if fold and apply are the same, and that is associative:
+    # either it is a recognised operation, or the user promised so by passing `fold`.
     prefolded = None
-    if fold_code is apply_code and statements and plain.is_a_fold(statements, element):
-        folding = fold_code.with_identity(plain.exact_identity(statements, element))
+    if fold_code is apply_code and statements and plain_statements.is_a_fold(statements, element):
+        folding = fold_code.with_identity(plain_statements.exact_identity(statements, element))
         prefolded = replace(apply_code, source=folding.source)
     elif fold_code is apply_code and has_fold:
         prefolded = replace(apply_code, source=accumulate.source)

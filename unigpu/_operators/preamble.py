@@ -8,7 +8,8 @@ _DIRECTIVE = re.compile(r"\s*#\s*(include|else|elif|endif)\b")
 
 
 def including_outside(scope: str, preamble: str) -> str:
-    """The preamble, which lies in the namespace `scope`, leaving that for each `#include`."""
+    """Closes the namespace `scope` before each `#include` of the preamble, and reopens it after,
+    so that headers are read at global scope. Line numbers are kept."""
     lines, shifted = [], False
     for number, line in enumerate(preamble.split("\n"), 1):
         directive = _DIRECTIVE.match(line)

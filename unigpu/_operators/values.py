@@ -22,7 +22,7 @@ def as_element(value: Any, dtype: DType, what: str) -> NDArray[Any]:
 
 
 def _check(value: Any, dtype: DType, what: str) -> None:
-    """Refuses what NumPy would change on the way in. What has the wrong shape is left to it."""
+    """Refuses values that NumPy would silently change. A wrong shape is left for it to refuse."""
     if isinstance(value, np.ndarray):
         value = value.reshape(())[()] if value.size == 1 else value
     if value is None or isinstance(value, str | bytes):

@@ -169,7 +169,7 @@ class ReductionOp:
 
     def plan(self, lhs: object, rhs: object, *, exclusive: bool = True) -> Plan:
         """The `family` and the number of `launches` that `apply` would use. Compiles nothing."""
-        return self._apply.plan(lhs, rhs, exclusive)
+        return self._apply.describe(lhs, rhs, exclusive)
 
     def descriptor(self, device: Device) -> RedOpDesc:
         """The twelve kernels for a device. Blocks while it compiles; may raise `CompileError`."""

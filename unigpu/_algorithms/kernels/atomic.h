@@ -129,11 +129,12 @@ UNIGPU_DETAIL_INLINE void store_by_atomics(char* address, const T& value) {
   }
 }
 
-// Whether a plain operator may update the fields of such a struct one by one, without the lock.
+// Whether an operator that treats each field on its own may update them one by one, with no lock.
 template <class T>
 constexpr bool kHasAtomicFields = (alignof(T) == 4 || alignof(T) == 8) && sizeof(T) <= 128;
 
-// So the holder of the lock swaps each word in. Where one has changed, it starts again from that.
+// An update under the lock of a struct whose fields others may update without it. Each word is
+// swapped in, and one that has changed meanwhile is computed again from its new value.
 template <class T, class Change>
 UNIGPU_DETAIL_INLINE void update_by_words(char* address, Change change) {
   using W = Word<alignof(T)>;

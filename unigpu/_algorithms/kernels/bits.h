@@ -4,8 +4,8 @@
 #define UNIGPU_DETAIL_INLINE __device__ __forceinline__
 #define UNIGPU_DETAIL_APART __device__ __attribute__((noinline))
 
-// For a variable in a loop that only some turns load. Clang would carry an unset one over from the
-// turn before, and wait for all loads under way before it overwrites that.
+// Initialises a variable that only some iterations of a loop load. Otherwise Clang keeps its value
+// from the iteration before, and waits for all loads under way before it overwrites that.
 #ifdef UNIGPU_HIP
 #define UNIGPU_DETAIL_UNSET = {}
 #else
@@ -92,7 +92,7 @@ struct Pack {
 };
 
 // Packs whose loads are under way together. LLVM 21 would make a bare array of them one long
-// vector, and wait for each load so as to copy that.
+// vector, and wait for each load in turn to copy it into that vector.
 template <class T, int Count>
 struct InFlight {
   T packs[Count];

@@ -97,7 +97,7 @@ UNIGPU_DETAIL_INLINE T* in_shared(int offset) {
   return reinterpret_cast<T*>(reinterpret_cast<char*>(box_memory) + offset);
 }
 
-// Where padding cannot part threads that read the same banks, the chunks of each 128 bytes are
+// Where padding cannot keep threads from reading the same banks, the chunks of each 128 bytes are
 // shuffled instead, by three higher bits of their place. A `shift` of 0 leaves them as they are.
 UNIGPU_DETAIL_INLINE int swizzled(int place, int shift) {
   return place ^ (place >> shift & (shift ? 0x70 : 0));
@@ -146,13 +146,14 @@ UNIGPU_DETAIL_INLINE Corner corner_of(const BoxPlan& plan, int64_t index) {
   return corner;
 }
 
-// Calls `work(corner, i)` for `count` boxes, each after a barrier. It must pass one itself.
+// Calls `work(corner, i)` for `count` boxes, each after a barrier. `work` must contain a barrier
+// too, or the corners could be overwritten while some thread still reads them.
 template <class Work>
 UNIGPU_DETAIL_INLINE void for_each_box(const BoxPlan& plan, int64_t first, int count, Work work) {
   Corner* const corners = in_shared<Corner>(0);
 #pragma unroll 1
   for (int i = 0; i < count; ++i) {
-    // The last threads have the least to do with the tables, which are made at the same time.
+    // The last threads work the corners out, since the first ones are busy with the tables of rows.
     const int ahead = blockDim.x - 1 - threadIdx.x;
     if (i % kCorners == 0 && ahead < smaller(kCorners, count - i)) {
       corners[ahead] = corner_of(plan, first + i + ahead);
@@ -278,7 +279,7 @@ class Part {
   }
 
  private:
-  // In pieces of `Lanes`, all that those of `Wider` have left.
+  // Covers, in pieces of `Lanes` elements, what pieces of `Wider` elements have left uncovered.
   template <int Lanes, int Wider, class Write>
   UNIGPU_DETAIL_INLINE void cover_in(const Divisor& pieces, Write write) const {
     const int count = image_.row_count * pieces.value;

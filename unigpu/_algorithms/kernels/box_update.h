@@ -1,7 +1,7 @@
 // Element-wise updates between any two layouts.
 //
-// Both operands are staged. Threads then follow the destination's runs, and look each element's
-// partner up in the source's image.
+// Both operands are copied to shared memory. Threads then follow the destination's runs, and look
+// up each element's partner, which is the source's element at the same index.
 #pragma once
 
 #include <unigpu/reduction/box.h>
@@ -20,7 +20,7 @@ struct UpdatePlan {
   AxisList run_axes;
 };
 
-// A pack has `Lanes` elements, and is committed in parts of those that `U` takes at once.
+// A pack has `Lanes` elements. If `U` updates fewer at once, it is committed in several parts.
 template <class U, int Lanes>
 __global__ void __launch_bounds__(256) update_kernel(const UpdatePlan plan, typename U::Data data) {
   using Rhs = typename U::Rhs;

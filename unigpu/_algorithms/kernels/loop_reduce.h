@@ -61,9 +61,9 @@ struct Cascade {
   UNIGPU_DETAIL_INLINE void add(const char* input, int64_t stride, int64_t pitch, int64_t rows,
                                 int64_t columns) {
     int64_t row = 0;
-    // Four rows at once spare three loads and stores of the totals. They come from the four
-    // quarters, and only if those lie in different pages: the prefetcher follows one stream in
-    // each.
+    // Folding four rows at once saves three loads and stores of the totals. One is taken from each
+    // quarter of the rows, and only if the quarters lie in different pages, since the processor
+    // prefetches just one stream of addresses in each page.
     if constexpr (sizeof(Value) <= 16) {
       const int64_t quarter = larger(pitch, -pitch) * (rows / 4) >= 4096 ? rows / 4 : 0;
       for (; row < quarter; ++row) {

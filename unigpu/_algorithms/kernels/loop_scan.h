@@ -112,7 +112,7 @@ class Strip {
   }
 
  private:
-  // Or else each level of the tree would double the code.
+  // Not inlined, since each level of the tree would then double the code.
   template <int Height>
   UNIGPU_DETAIL_APART void add_apart(Totals& totals, Range range) const {
     add_steps<Height>(totals, range);

@@ -25,7 +25,7 @@ struct Truth {
   UNIGPU_DETAIL_INLINE operator bool() const { return byte != 0; }
 };
 
-// A number in a struct, which an operator updates from the same one on the right and nothing else.
+// A field of a struct that an operator updates from the same field of `rhs`, and from nothing else.
 template <class T, int Offset, Kind K>
 struct Field {};
 
@@ -146,7 +146,8 @@ struct BuiltIn : Operator<L, R> {
   }
 };
 
-// A fold in an order that is left open, so that it does not matter which NaN comes out.
+// As `Fold::apply`, for a fold whose order is unspecified. Any NaN may then stand for another, so
+// NVIDIA's instructions for a minimum and a maximum can be used.
 template <class Fold>
 UNIGPU_DETAIL_INLINE void accumulate(typename Fold::Lhs& total, const typename Fold::Lhs& value,
                                      const typename Fold::Data& data) {

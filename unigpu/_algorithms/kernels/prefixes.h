@@ -32,7 +32,8 @@ struct Partial {
   }
 };
 
-// The board is a tree over each group's splits, with `kBranches` at a node.
+// Blocks post their totals for later blocks on the board, in global memory. It holds a tree over
+// each group's splits, with `kBranches` at a node.
 constexpr int kBranchBits = 2, kBranches = 1 << kBranchBits;
 
 struct PrefixPlan {
@@ -88,7 +89,8 @@ class Prefixes {
     return in_shared<Total>(plan_.carries)[line];
   }
 
-  // Every thread calls this, those with an item with its total.
+  // Gives each level of a line the fold of the levels up to it. Every thread must call this, and
+  // one that has an item passes that item's total.
   UNIGPU_DETAIL_INLINE void join_levels(const Item& item, Total total) const {
     const bool has_item = int(threadIdx.x) < plan_.lines.items;
     const int slot = item.level * lines_ + item.line;
@@ -110,9 +112,10 @@ class Prefixes {
   }
   UNIGPU_DETAIL_INLINE Total through(int line) const { return before(line, depth_); }
 
-  // Every thread calls this. One for each line posts its split's total, and gets the fold of the
-  // earlier splits. A thread takes one height of the tree for one line. A node is posted by its
-  // last split, which needs only the nodes under it for that, so no split waits for a long chain.
+  // Every thread must call this. One thread for each line posts this split's total, and is returned
+  // the fold of all earlier splits. To find that, each thread reads one height of the tree for one
+  // line. The last split under a node posts it, and needs only the node's children to do so, so no
+  // split waits for a long chain of others.
   UNIGPU_DETAIL_INLINE Total look_back(const Share& share, const Total& own) const {
     const int row = lines_ * kWords, count = plan_.height * lines_;
     BoardWord* const tree =

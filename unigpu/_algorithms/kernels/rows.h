@@ -130,7 +130,7 @@ class Rows {
     for (Item& item : items) {
       item.old = U::template fetch<Lanes>(item.destination);
       item.source = at<Whole>(item.first_source);
-      item.lanes = Lanes;  // which the compiler has not worked out
+      item.lanes = Lanes;  // It is already, but the compiler does not see that.
     }
 #pragma unroll
     for (const Item& item : items) commit(item, data);

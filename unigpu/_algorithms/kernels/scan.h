@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(256, 4)
       const Part<kDestination, Output, Alignment> destination(lines.box, corner);
       const Part<kSource, Input, Alignment> source(lines.box, corner);
       source.stage();
-      // A block waits for the slowest load of all before it. From the cache, none is slow.
+      // One slow load holds up every later block, so a later block's input is fetched to the cache.
       if (kCanPrefetch && ahead && number + ahead < gridDim.x) {
         const Corner later = corner_of(lines.box, Share(lines, number + ahead).first);
         Part<kSource, Input, Alignment>(lines.box, later).prefetch();
@@ -90,7 +90,7 @@ __global__ void __launch_bounds__(256, 4)
         const Value carried = total.value;
         total = total.then({read(item, 0), Total::kHasValue}, data);
         write(carried);
-        // The two images may be one, so the compiler cannot move a read before a write.
+        // Reads are batched by hand. The compiler cannot do so, since the two images may overlap.
         int step = 1;
         const auto take = [&](auto count) {
 #pragma unroll 1

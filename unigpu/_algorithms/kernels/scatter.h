@@ -53,7 +53,8 @@ UNIGPU_DETAIL_INLINE void load_batch(Pack<T, Batch>& batch, uint64_t address, in
   }
 }
 
-// The straight path. Returns false, having loaded nothing, unless both batches are in one piece.
+// The path with no branches that `kLoadsNeedStraightPath` asks for. Returns false, having loaded
+// nothing, unless both batches are in one piece.
 template <class Index, class Input, int Batch>
 UNIGPU_DETAIL_INLINE bool load_whole_batches(Pack<Index, Batch>& indices,
                                              Pack<Input, Batch>& values, const ScatterPlan& plan,
@@ -141,7 +142,7 @@ __global__ void __launch_bounds__(256)
 extern __shared__ Bits<kPackBytes, kPackBytes> private_bins[];
 
 // Folds a block's updates into bins in shared memory, and writes those to its row of `partials`.
-// Values that no swap can hold have one lock for each bin, which lie after the bins.
+// Values that compare-and-swap cannot update have a lock for each bin. The locks follow the bins.
 template <class Fold, class Index, class Input, int Alignment, int Batch, bool OneThread>
 __global__ void __launch_bounds__(512)
     bins_kernel(const ScatterPlan plan, typename Fold::Data data) {

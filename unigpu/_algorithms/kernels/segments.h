@@ -1,8 +1,8 @@
 // Folds of consecutive stretches of axis 0.
 //
-// Blocks share out the elements and not the segments, so the lengths of those do not matter. Each
-// level keeps a running fold that starts again where a segment ends, and each segment that ends in
-// the box then picks up its own.
+// Blocks share out the elements and not the segments, so uneven segments cost nothing. Each level
+// stores a running fold, which starts again where a segment ends. The result of a segment that ends
+// in the box is then read from the place of its last element.
 #pragma once
 
 #include <unigpu/reduction/offsets.h>
@@ -14,10 +14,11 @@ namespace unigpu::detail::reduction {
 struct SegmentsPlan {
   PrefixPlan prefixes;
   OffsetsPlan offsets;
-  Divisor steps;  // at most 63, so that a word has a bit for each
-  int ends;       // in shared memory: those bits, for each level
-  int bounds;     // the same: the first offset of each of `kCorners` boxes, and of the next
-  int waiting;    // the same: each line's part of the segment that began in an earlier split
+  Divisor steps;  // of a line, that each level takes: at most 63
+  // The next three are places in shared memory.
+  int ends;     // a word for each level, with a bit set for each step at which a segment ends
+  int bounds;   // for each of `kCorners` boxes, the range of the offsets that end in it
+  int waiting;  // each line's part of the segment that began in an earlier split
   int is_in_place;
 };
 

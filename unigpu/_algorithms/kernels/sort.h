@@ -19,7 +19,7 @@ struct SortPlan {
   ScatterPlan scatter;
   uint64_t from, to;
   uint64_t counts;  // for each digit: one for each block
-  uint64_t totals;  // one for each digit, and after the most that there can be, their sum
+  uint64_t totals;  // one for each digit, and their sum at index `kMostDigits`
   int position_bits, shift, digit_bits, is_first;
   int blocks, unused;
 

@@ -51,7 +51,7 @@ UNIGPU_DETAIL_INLINE void prefetch_line(const char*) {}
 UNIGPU_DETAIL_INLINE void finish_staging() { __syncthreads(); }
 #endif
 
-// The block makes the `Move` that `find` gives for each number below `count`.
+// The block's threads share out the copies `find(0)` to `find(count - 1)`.
 template <class Piece, class Find>
 UNIGPU_DETAIL_INLINE void stage_each(int count, Find find) {
   if constexpr (kCopiesDirectly<Piece>) {

@@ -24,8 +24,8 @@ class Tile {
   static constexpr int kRowBytes = Height * U::kRhsBytes;
   // Threads that read side by side are `kLanes` rows apart. This moves them to different banks.
   static constexpr int kPadBytes = larger(int(alignof(Source)), 4);
-  // So does turning each row round, which takes no room. An AMD compute unit has 64 KiB, of which a
-  // padded tile would take just more than a half or a quarter.
+  // Rotating each row does the same with no padding. That matters on AMD, where a padded tile takes
+  // just over a half or a quarter of a compute unit's 64 KiB, so that one block fewer would fit.
 #ifdef UNIGPU_HIP
   static constexpr bool kRotated = is_power_of_two(kRowBytes) && Width * kRowBytes >= 16384;
 #else

@@ -1,4 +1,8 @@
-"""Recognises a user's statements that are plainly built-in operations, field by field."""
+"""Recognises a user's statements that are plainly built-in operations, such as `lhs.x += rhs.x`.
+
+An operator that has only such statements can use atomic instructions, and scatter can fold its
+values before it applies them.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +39,7 @@ def _forms() -> dict[str, str]:
 
 
 _FORMS = _forms()
-# What each is for integers. Among floats, a comparison lets a NaN through in one order only.
+# A comparison is a minimum or a maximum only for integers. With a NaN, the order would matter.
 _AMONG_INTEGERS = {"lesser": "min", "greater": "max"}
 
 
@@ -107,13 +111,14 @@ def is_a_fold(statements: list[Statement], identity: NDArray[Any]) -> bool:
     """Whether values may be merged by the statements before they are applied."""
     stored = identity.tobytes()
     return all(
-        _starts(operation, np.frombuffer(stored, dtype, 1, offset)[0])
+        _is_identity(operation, np.frombuffer(stored, dtype, 1, offset)[0])
         for operation, dtype, offset in statements
     )
 
 
 def exact_identity(statements: list[Statement], identity: NDArray[Any]) -> bytes:
-    """One that leaves every value as it is. Zero does not leave -0, nor infinity a NaN."""
+    """An identity that changes no bit of any value. A sum needs -0, since 0 + -0 is 0. A minimum or
+    maximum of floats needs NaN, since C's would replace a NaN with infinity."""
     stored = bytearray(identity.tobytes())
     for operation, dtype, offset in statements:
         number = np.frombuffer(stored, dtype, 1, offset)
@@ -124,13 +129,13 @@ def exact_identity(statements: list[Statement], identity: NDArray[Any]) -> bytes
     return bytes(stored)
 
 
-def _starts(operation: str, identity: Any) -> bool:
-    """Whether a total may start from `identity`."""
+def _is_identity(operation: str, identity: Any) -> bool:
+    """Whether the operation may be regrouped, and leaves a value as it is beside `identity`."""
     dtype, whole = identity.dtype, identity.dtype.kind in "iu"
     if operation in ("min", "max", "fmin", "fmax"):
         low, high = (np.iinfo(dtype).min, np.iinfo(dtype).max) if whole else (-np.inf, np.inf)
         return bool(identity == (high if operation.endswith("min") else low))
-    if operation == "prod":  # A product of floats leaves the range sooner than the running value.
+    if operation == "prod":  # A product of floats may overflow where the bin's value does not.
         return whole and bool(identity == 1)
     if operation == "and":
         return dtype.kind in "biu" and not np.invert(identity)
