@@ -90,17 +90,22 @@ def create_texture(context: ArrayContext, array: Any, stream: Stream, **settings
     return texture
 
 
-def _in_memory(
-    context: ArrayContext, texture_format: TextureFormat, source: Any, stream: Stream
-) -> ArrayBase:
+def describe(texture_format: TextureFormat) -> bytes:
+    """What precedes the texels in memory, on a device with no texture unit."""
     rank = len(texture_format.extent)
-    description = _DESCRIPTION.pack(
+    return _DESCRIPTION.pack(
         *texture_format.extent + (1,) * (3 - rank),
         *map(ADDRESSES.index, texture_format.address + ("clamp",) * (3 - rank)),
         *(rank, texture_format.channels, DTYPES.index(texture_format.dtype)),
         *(texture_format.is_linear, texture_format.is_normalized),
         *(texture_format.is_scaled, texture_format.is_fetch_only),
     )
+
+
+def _in_memory(
+    context: ArrayContext, texture_format: TextureFormat, source: Any, stream: Stream
+) -> ArrayBase:
+    description = describe(texture_format)
     size = len(description)
     storage: Any = context.scratch(size + source.nbytes, np.uint8, stream)
     transfers.copy(storage[size:].view(source.dtype).reshape(source.shape), source, stream)
