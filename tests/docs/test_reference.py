@@ -65,6 +65,6 @@ def test_every_name_for_plugins_is_on_their_page():
 
 
 def test_every_flag_is_on_a_page():
-    text = page("command-line.md") + page("testing.md")
+    text = page("command-line.md") + page("matrix.md")
     flags = {flag for line in SNAPSHOT if line[0] == "$" for flag in line.split()[3:]}
     assert {flag for flag in flags if not re.search(rf"[` \[]{flag}\b", text)} == set()
