@@ -2,36 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unigpu._runtime.arrays.array import Array
+from unigpu._runtime.arrays.host_views import numpy_at
+from unigpu._runtime.arrays.layout import Shape
 from unigpu._runtime.native.core import extents_overlap
 
 # The exact question is NP-complete. Past this effort the answer is taken to be yes.
 _MAX_WORK: Any = 100_000
 
 
-def _region(
-    address: int, shape: Sequence[int], strides: Sequence[int], itemsize: int
-) -> SimpleNamespace:
-    interface = {
-        "version": 3,
-        "data": (address, True),
-        "shape": tuple(shape),
-        "strides": tuple(strides),
-        "typestr": f"|V{itemsize}",
-    }
-    return SimpleNamespace(__array_interface__=interface)
+def _region(address: int, shape: Shape, strides: Shape, itemsize: int) -> NDArray[Any]:
+    """The host may be unable to read it, so NumPy must only do arithmetic on its addresses."""
+    return numpy_at(address, shape, strides, f"|V{itemsize}", readonly=True)
 
 
-def _intersect(a: SimpleNamespace, b: SimpleNamespace) -> bool:
-    # NumPy only does arithmetic on these addresses, which the host may be unable to read.
+def _intersect(a: NDArray[Any], b: NDArray[Any]) -> bool:
     try:
-        return bool(np.shares_memory(np.asarray(a), np.asarray(b), max_work=_MAX_WORK))
+        return bool(np.shares_memory(a, b, max_work=_MAX_WORK))
     except (np.exceptions.TooHardError, OverflowError):
         return True
 

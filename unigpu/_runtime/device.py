@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from unigpu._lazy import importing
-from unigpu._runtime.arrays import fills, layout, transfers
+from unigpu._runtime.arrays import fills, layout, transfers, views
 from unigpu._runtime.arrays.array import Array
 from unigpu._runtime.arrays.context import ArrayContext, CopyEngine
 from unigpu._runtime.interop import calls, ipc, sharing
@@ -175,7 +175,7 @@ class Device(DeviceBase):
                 )
             source = source.astype(wanted)
         if isinstance(source, Array) and source.device is self and kind in (None, source.kind):
-            _ = source._lease
+            views.require_open(source)
             return source if source is obj else sharing.adopt(source, queue)
         array = self.empty(source.shape, source.dtype, kind="device" if kind is None else kind)
         transfers.copy(array, source, queue)

@@ -1,4 +1,4 @@
-"""What a task's body can ask and say about itself."""
+"""The running task's stream, and whether a task must end with a wait for the whole device."""
 
 from __future__ import annotations
 

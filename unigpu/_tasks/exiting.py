@@ -1,7 +1,8 @@
 """What happens to unfinished tasks when the process exits.
 
 Their bodies and callbacks run, however long they take, as those of Python's own executors do. But
-a kernel may never end, so the wait stops once all that is left has waited for the device a while.
+a kernel may never end. So if every unfinished task has only been waiting for the device for two
+seconds, the process stops waiting for them.
 """
 
 from __future__ import annotations

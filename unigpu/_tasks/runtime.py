@@ -85,8 +85,9 @@ def wait_until_idle(device: Device) -> None:
     if device.backend != "cpu":
         device._context.wait_until_idle()
         return
-    # The driver's wait could take the fault of a task that has just started, which would then
-    # pass, since the cpu survives a fault. No other library has streams here.
+    # The driver's wait could consume the fault of a task that has just started. The cpu survives a
+    # fault, so that task would then succeed. Draining our own streams avoids this, and is enough,
+    # since no other library has streams on the cpu.
     for timeline in list(device._context.timelines):
         ticket = timeline.issued
         while timeline.completed < ticket:

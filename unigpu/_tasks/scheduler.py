@@ -44,7 +44,8 @@ class Scheduler:
         self._context_sync = runtime.config_of(device).task_context_sync
         self._is_closed = False
         self._is_listening = False
-        """Whether it is open and all its threads run. Whoever clears it then checks `submitted`."""
+        """Whether it is open and all its threads run, so that the poller will find a task that is
+        appended to `submitted`. Whoever clears it must then look at `submitted` once more."""
         self._ready: deque[Task[Any]] = deque()
         self._threads_in_bodies: set[int] = set()
         self._busy_streams: set[TaskStream] = set()

@@ -74,7 +74,7 @@ class Task(ReadOnlyFuture[T], Future[T]):
         self._outcome_blockers = 1  # What the outcome waits for. The first is its own work.
         self._stream_waits: list[Event] = []  # Its stream waits for these before the body runs.
         self._dependants: list[Task[Any]] | None = []  # None once it is complete.
-        self._end: Event | None = None  # Set only if a wait for it covers all the task's work.
+        self._end: Event | None = None  # Follows all its work, if that is on its own stream.
         self._has_started = self._is_decided = self._is_cancelled = False
         self._value: Any = None
         self._failure: BaseException | None = None

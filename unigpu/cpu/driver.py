@@ -177,10 +177,10 @@ class _EngineDriver:
         return loaded.base + offset, nbytes
 
     def allow_shared_bytes(self, function: int, nbytes: int) -> None:
-        """Every launch may use all of it."""
+        """There is nothing to ask for: every launch may use all of the shared memory."""
 
     def flush_output(self) -> None:
-        """The engine does so as each launch ends."""
+        """The engine flushes kernels' output as each launch ends."""
 
     def register_host(self, address: int, nbytes: int) -> None:
         """Kernels reach all host memory, so no page needs locking."""
@@ -266,7 +266,7 @@ class CheckingDriver(_EngineDriver):
         )
 
     def review_launch(self, function: int, threads: int, shared_bytes: int) -> str | None:
-        """Here a refusal is a finding of the launch itself."""
+        """No warning is needed: `launch` reports what a GPU would refuse as a finding."""
         return None
 
     def note_borrowed(self, address: int, nbytes: int) -> None:

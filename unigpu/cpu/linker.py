@@ -70,16 +70,16 @@ def make_loadable(
         libraries += ["-lm", "-lc", "-lgcc"]
     log = tools.run([*flags, *inputs, *libraries, "-o", str(library)], "linking failed")
     linked = library.read_bytes()
-    manifest = _locate(
-        Elf(linked), code, describe(code, variant, engine_starts_threads=engine_starts_threads)
-    )
+    parsed = Elf(linked)
+    unlinked = describe(code, variant, engine_starts_threads=engine_starts_threads)
+    manifest = _locate(parsed, code, unlinked)
     if variant.check:
-        manifest = manifest._replace(has_frame_pointers=True, pieces=_pieces(Elf(linked), code))
+        manifest = manifest._replace(has_frame_pointers=True, pieces=_pieces(parsed, code))
     return packing.pack(linked, manifest), log
 
 
 def _pieces(library: Elf, code: ObjectFile) -> Extents:
-    """Each variable that has a margin, and the stretches between that margin and the next."""
+    """The parts of the loaded image that a kernel may use: all but the margins after variables."""
     names = Counter(symbol.name for symbol in library.symbols())
     wanted = {name for name in code.variables_with_margins() if names[name] == 1}
     pieces, start = [], 0

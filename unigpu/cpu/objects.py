@@ -132,7 +132,7 @@ class ObjectFile:
         }
 
     def has_debug_symbols(self) -> bool:
-        """Lines alone do not count. Only a full description of the code names its types."""
+        """Whether it has more than line numbers. Only full debug information names the types."""
         strings = self._elf.section(".debug_str")
         return strings is not None and b"unsigned int\0" in self._elf.contents(strings)
 
@@ -180,7 +180,7 @@ class ObjectFile:
         return bytes(data)
 
     def _launch_bound(self, kernel: Symbol) -> int:
-        """The prelude has the compiler put that many idle instructions before the kernel."""
+        """The prelude records `__launch_bounds__(N)` as N no-op instructions before the kernel."""
         before = self._elf.contents(self._elf.sections[kernel.section])[: kernel.value]
         return len(before) if before == _NOP * len(before) else 0
 

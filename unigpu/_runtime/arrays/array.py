@@ -90,7 +90,8 @@ class Array(ArrayBase):
         """A view of the imaginary parts. For any other dtype, read-only zeros, as in NumPy."""
         if self.dtype.kind == "c":
             return self._part(1)
-        _, context, size = self._lease, self._context, self.dtype.itemsize
+        views.require_open(self)
+        context, size = self._context, self.dtype.itemsize
         zeros = context.once(("zeros", size, self.kind), lambda: context.own_zeros(size, self.kind))
         return cast(Array, zeros._view(self.shape, (0,) * self.ndim, 0, self.dtype, True))
 

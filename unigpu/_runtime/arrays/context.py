@@ -24,6 +24,7 @@ from unigpu._runtime.native.core import (
     size_class,
     take_pending,
 )
+from unigpu._runtime.queue.pending import REPORT_BYTES
 from unigpu._runtime.queue.stream import Stream, create_stream
 from unigpu.backend import MemoryKind, PeerAccess
 
@@ -83,7 +84,7 @@ class ArrayContext(MemoryContext):
     def own_array(
         self, length: int, dtype: DTypeLike, kind: MemoryKind, first_user: Stream | None = None
     ) -> ArrayBase:
-        """As `scratch`, for unigpu's own small needs, which the program's caps are not to fail."""
+        """As `scratch`, but from `own_pool`."""
         return self._from_pool(self.own_pool(kind), kind, length, dtype, first_user)
 
     def pinned_bytes(self, data: bytes) -> ArrayBase:
@@ -94,11 +95,11 @@ class ArrayContext(MemoryContext):
         return array
 
     def setup_stream(self) -> Stream:
-        """For unigpu's own work, which is not to wait for the program's or to be recorded."""
+        """For unigpu's own work, which must neither wait for the program's nor join a graph."""
         return self.once("setup stream", lambda: create_stream(self))
 
     def own_zeros(self, nbytes: int, kind: MemoryKind) -> ArrayBase:
-        """Bytes that are zero already, so that any stream may use them."""
+        """Waits until they are zeroed, so that any stream may use them at once."""
         array, stream = self.own_array(nbytes, np.uint8, kind), self.setup_stream()
         queue_set(stream, array._address, b"\0", nbytes, array._lease)
         stream._timeline.wait_for_all()
@@ -108,13 +109,13 @@ class ArrayContext(MemoryContext):
         """Where a scatter on the stream reports a bad index. `PendingErrors` has the format."""
         if (recording := stream._recording) is not None:
             if not recording.index_reports:
-                recording.index_reports.add(self.pinned_bytes(bytes(24)))
+                recording.index_reports.add(self.pinned_bytes(bytes(REPORT_BYTES)))
             return next(iter(recording.index_reports))
         # The stream that another library replays its graph on is unknown.
         timeline = (self.default_stream if stream._is_recorded() else stream)._timeline
         errors = timeline.errors
         if errors.own_report is None:
-            errors.watch(report := self.pinned_bytes(bytes(24)))
+            errors.watch(report := self.pinned_bytes(bytes(REPORT_BYTES)))
             errors.own_report = report
         return errors.own_report
 

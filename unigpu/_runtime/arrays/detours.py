@@ -13,11 +13,11 @@ from unigpu.backend.errors import OutOfMemoryError
 
 _BUFFER_BYTES = 4 << 20
 # A driver also blocks when its queue is full, so a huge array gets a larger buffer.
-_MOST_TURNS = 64
+_MOST_PIECES = 64
 
 
 def copy_would_wait(destination: ArrayBase, source: ArrayBase) -> bool:
-    """Only CUDA takes managed memory for the device's own."""
+    """CUDA queues a copy within managed memory as it does one on the device. HIP does not."""
     kinds, vendor = (destination.kind, source.kind), destination._context.gpu_dlpack_type
     return bool(vendor) and "device" not in kinds and (vendor == ROCM or "pinned" in kinds)
 
@@ -30,7 +30,7 @@ def fill_would_wait(destination: ArrayBase, *, is_memset: bool) -> bool:
 
 def buffer_for(array: ArrayBase, stream: Stream) -> ArrayBase | None:
     """Some elements of the array's dtype. None if the device is full: waiting beats failing."""
-    length = max(_BUFFER_BYTES // array.dtype.itemsize, -(-array.size // _MOST_TURNS))
+    length = max(_BUFFER_BYTES // array.dtype.itemsize, -(-array.size // _MOST_PIECES))
     try:
         return array._context.own_array(min(length, array.size), array.dtype, "device", stream)
     except OutOfMemoryError:
@@ -39,21 +39,23 @@ def buffer_for(array: ArrayBase, stream: Stream) -> ArrayBase | None:
 
 def copy(destination: ArrayBase, source: ArrayBase, buffer: ArrayBase, stream: Stream) -> None:
     """Between dense arrays of one layout that do not overlap."""
-    for offset, nbytes in _turns(destination, buffer):
+    for offset, nbytes in _pieces(destination, buffer):
         queue_copy(stream, buffer._low, source._low + offset, nbytes, buffer._lease, source._lease)
-        _drain(destination, offset, nbytes, buffer, stream)
+        _copy_out(destination, offset, nbytes, buffer, stream)
 
 
 def repeat(destination: ArrayBase, buffer: ArrayBase, stream: Stream) -> None:
     """Covers a dense array with copies of the buffer."""
-    for offset, nbytes in _turns(destination, buffer):
-        _drain(destination, offset, nbytes, buffer, stream)
+    for offset, nbytes in _pieces(destination, buffer):
+        _copy_out(destination, offset, nbytes, buffer, stream)
 
 
-def _turns(array: ArrayBase, buffer: ArrayBase) -> list[tuple[int, int]]:
+def _pieces(array: ArrayBase, buffer: ArrayBase) -> list[tuple[int, int]]:
     total, step = array.nbytes, buffer.nbytes
     return [(offset, min(step, total - offset)) for offset in range(0, total, step)]
 
 
-def _drain(array: ArrayBase, offset: int, nbytes: int, buffer: ArrayBase, stream: Stream) -> None:
+def _copy_out(
+    array: ArrayBase, offset: int, nbytes: int, buffer: ArrayBase, stream: Stream
+) -> None:
     queue_copy(stream, array._low + offset, buffer._low, nbytes, array._lease, buffer._lease)

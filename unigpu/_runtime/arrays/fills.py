@@ -56,7 +56,8 @@ def fill_bytes(destination: ArrayBase, pattern: bytes, stream: Stream) -> None:
 
 @lru_cache(maxsize=16)
 def _repeated(pattern: bytes, count: int) -> bytes:
-    """Queued fills keep their seeds, and fresh pages for each would cost more than the fill."""
+    """Cached, since each queued fill keeps its seed alive, and allocating new pages for every one
+    would cost more than the fill."""
     return pattern * count
 
 

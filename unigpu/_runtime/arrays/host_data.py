@@ -1,4 +1,4 @@
-"""Python's values and NumPy's arrays as data to copy, with nothing lost unasked."""
+"""Python's values and NumPy's arrays as data to copy, without NumPy's silent conversions."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ _INTEGERS = (int, np.integer, np.bool_)
 
 
 def from_python(obj: Any, dtype: np.dtype[Any] | None, converts: bool) -> NDArray[Any]:
-    """What does not fit `dtype` keeps its own, for the caller to refuse."""
+    """An array of `dtype`. Unless `converts`, values that it would change, such as floats for an
+    integer dtype, come back in their own dtype, which the caller then refuses."""
     if dtype is None or hasattr(obj, "__array__") or isinstance(obj, memoryview):
         return np.asarray(obj)
     if dtype.names is not None and not converts:

@@ -19,18 +19,31 @@ from unigpu._runtime.native.core import (
 from unigpu.backend import MemoryKind
 
 
-class _Shared:
-    """The `base` of a NumPy array over our memory, which it keeps valid."""
+class _Base:
+    """The `base` of a NumPy array at an address, which keeps the memory's owner alive."""
 
-    def __init__(self, array: ArrayBase) -> None:
-        self.lease = array._lease
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (array._address, array._readonly),
-            "shape": array.shape,
-            "strides": array.strides,
-            "typestr": f"|V{array.dtype.itemsize}",
-        }
+    def __init__(self, interface: dict[str, Any], owner: object) -> None:
+        self.__array_interface__, self.owner = interface, owner
+
+
+def numpy_at(
+    address: int,
+    shape: layout.Shape,
+    strides: layout.Shape | None,
+    typestr: str,
+    owner: object = None,
+    *,
+    readonly: bool = False,
+) -> NDArray[Any]:
+    """A NumPy array at any address, which keeps `owner` alive. Nothing is read or checked."""
+    interface = {
+        "version": 3,
+        "data": (address, readonly),
+        "shape": shape,
+        "strides": strides,
+        "typestr": typestr,
+    }
+    return np.asarray(_Base(interface, owner))
 
 
 def host_view(array: ArrayBase) -> NDArray[Any]:
@@ -38,7 +51,9 @@ def host_view(array: ArrayBase) -> NDArray[Any]:
     if array.size == 0:
         return np.empty(array.shape, array.dtype)
     array._context.checker.shown_to_host(array._low, array._high - array._low)
-    return np.asarray(_Shared(array)).view(array.dtype)
+    place = array._address, array.shape, array.strides
+    raw = numpy_at(*place, f"|V{array.dtype.itemsize}", array._lease, readonly=array._readonly)
+    return raw.view(array.dtype)
 
 
 def borrow(context: ContextBase, kind: MemoryKind, host: NDArray[Any]) -> ArrayBase:

@@ -39,7 +39,7 @@ def copy(destination: ArrayBase, source: Any, stream: Stream) -> None:
         if destination.size:
             _copy_from_host(destination, source, stream)
     elif destination.size == 0:
-        _ = source._lease
+        views.require_open(source)
     elif source._context is destination._context:
         _copy_reachable(destination, source, stream)
     else:
@@ -76,13 +76,13 @@ def to_numpy(source: ArrayBase, out: NDArray[Any] | None, stream: Stream) -> NDA
         _check_out(source, out)
     context.refuse_in_capture("a copy to the host")
     stream._timeline.refuse_if_captured()
-    is_small = source.size > 0 and staging.can_follow_queued_work(context, source, stream)
-    if not is_small:
+    skips_wait = source.size > 0 and staging.can_download_small(context, source, stream)
+    if not skips_wait:
         context.wait_for(source._lease)
     result = np.empty(source.shape, source.dtype) if out is None else out
     if source.size == 0:
         return result
-    download = staging.download_small if is_small else staging.download
+    download = staging.download_small if skips_wait else staging.download
     span = source._high - source._low
     if not source._contiguous and span <= _HOST_WORK_BYTES:
         raw = np.empty(span, np.uint8)
@@ -141,7 +141,7 @@ def _copy_reachable(destination: ArrayBase, source: ArrayBase, stream: Stream) -
         _copy_range(spare, source, stream)
         _copy_range(destination, spare, stream)
     else:
-        _ = source._lease
+        views.require_open(source)
 
 
 def _copy_between_devices(destination: ArrayBase, source: ArrayBase, stream: Stream) -> None:
@@ -154,15 +154,16 @@ def _copy_between_devices(destination: ArrayBase, source: ArrayBase, stream: Str
         _copy_reachable(destination, source, stream)
         return
     other.refuse_in_capture("a copy to another device")
-    # The caller can name only one device's stream, so the order on the other is ours to keep.
-    theirs, courier = other.resolve(None), context.peer_stream()
-    courier.wait(stream)
-    courier.wait(theirs)
-    context.order_after_uses(source._lease.resource, courier.handle)
+    # The caller can name a stream of only one device. So the copy runs on a stream of ours, which
+    # is ordered with that one and with the source device's current stream.
+    theirs, peer_stream = other.resolve(None), context.peer_stream()
+    peer_stream.wait(stream)
+    peer_stream.wait(theirs)
+    context.order_after_uses(source._lease.resource, peer_stream.handle)
     try:
-        _copy_reachable(destination, source, courier)
+        _copy_reachable(destination, source, peer_stream)
     finally:
-        copied = courier.record()
+        copied = peer_stream.record()
         stream.wait(copied)
         theirs.wait(copied)
 

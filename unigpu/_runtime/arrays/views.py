@@ -16,7 +16,12 @@ def is_dense(array: ArrayBase) -> bool:
     return array._contiguous or layout.is_dense(array.shape, array.strides, array.dtype.itemsize)
 
 
-def require_writable(array: ArrayBase) -> None:
+def require_open(array: ArrayBase) -> None:
+    """Raises `ClosedError` or `ForkError`, for a call that would otherwise not touch the memory."""
     _ = array._lease
+
+
+def require_writable(array: ArrayBase) -> None:
+    _ = array._lease  # As `require_open`, which would cost every small copy a call.
     if array._readonly:
         raise ValueError("the array is read-only: it is a broadcast, or its producer said so")

@@ -84,8 +84,8 @@ class Kernel(KernelBase):
         block: Dim3,
         shared_bytes: int = 0,
     ) -> PreparedLaunch:
-        """`prepared(stream, *arrays)` adds each array's address to the value at its `pointers`
-        entry, a parameter and a byte offset in it, and launches."""
+        """A launch to call as `prepared(stream, *arrays)`. `pointers` names, for each array, a
+        parameter and a byte offset in it: the array's address is added to the value there."""
         return PreparedLaunch(
             self, values, pointers, *self._within_limits(grid, block, shared_bytes)
         )

@@ -37,8 +37,9 @@ def require_fields(
 ) -> None:
     """`given` has names, offsets and dtypes. Raises `TypeError` if a kernel would misread one.
 
-    Bytes fit anything, and so does an integer of the other sign. A field may be left out, or stand
-    in the struct's padding, but both at once mean that it is in the wrong place.
+    Bytes fit any field, and an integer fits one of the other sign. A field of the struct may be
+    left out, and a given field may lie in the struct's padding. But if both happen to fields of one
+    type, the given field is taken to be misplaced.
     """
     if not element.fields:
         return

@@ -19,6 +19,7 @@ _NAMES_IN_MESSAGES = 30
 
 
 def find_symbol(name: str, symbols: Collection[str], is_complete: bool) -> str | None:
+    """Where the image's list of symbols is incomplete, the name is left for the driver to try."""
     if name in symbols or not (is_complete or "\0" in name):
         return name
     matches = [symbol for symbol in symbols if demangle(symbol) == name]
@@ -52,7 +53,7 @@ def require_layout(
 
 
 def require_variable_dtype(name: str, element: Element, dtype: np.dtype[Any]) -> None:
-    """Bytes always do, and so does the other sign, since both show the bits as they are."""
+    """uint8 is always accepted, and so is an integer of the other sign: neither changes a bit."""
     if dtype.kind == "c" and element.lanes % 2 == 0:  # An array of pairs is one run of lanes.
         element = element._replace(lanes=2)
     same_integer = dtype.isnative and dtype.name.lstrip("u") == element.scalar.lstrip("u")

@@ -35,14 +35,15 @@ from unigpu.backend import MemoryKind
 
 def alias(array: ArrayBase, *, readonly: bool, kind: MemoryKind | None = None) -> Array:
     """The same memory as an array that can be closed on its own."""
-    layout_of = array.ptr, array.shape, array.strides, array.dtype, readonly
-    return new_array(array._context, kind or array.kind, array._lease, *layout_of)
+    placement = array.ptr, array.shape, array.strides, array.dtype, readonly
+    return new_array(array._context, kind or array.kind, array._lease, *placement)
 
 
 def wrap(obj: Any, stream: Stream, *, needs_kind: bool = True) -> ArrayBase | None:
     """For one operation on `stream`. None for what is no array at all.
 
-    Producers may label any memory as the device's. Without `needs_kind`, that may be believed.
+    A producer may call pinned or managed memory the device's own. With `needs_kind`, the driver is
+    asked which it is. Without, the quick paths take the producer's word.
     """
     context = stream._context
     if isinstance(obj, np.ndarray):
@@ -51,7 +52,7 @@ def wrap(obj: Any, stream: Stream, *, needs_kind: bool = True) -> ArrayBase | No
         kind = _kind_at(context, array._low) if needs_kind else array.kind
         return array if kind == array.kind else alias(array, readonly=array._readonly, kind=kind)
     interface = cuda_interface(obj)
-    # Only this protocol names the producer's stream, which lets us hold it back as well.
+    # Unlike DLPack, this protocol names the producer's stream, which can then wait for our work.
     if interface is not None and (interface.get("stream") is not None or not offers_dlpack(obj)):
         return _wrap_cuda_interface(obj, interface, stream)
     if not offers_dlpack(obj):
@@ -125,7 +126,7 @@ def _wrap_cuda_interface(obj: Any, interface: dict[str, Any], stream: Stream) ->
     resource = Resource(context, address or 0, int(np.prod(shape)) * dtype.itemsize, obj)
     if (number := interface.get("stream")) is not None:
         queue = stream if stream._context is context else context.resolve(None)
-        if on_rocm and number == 0:  # Only CUDA's 0 is ambiguous. HIP shares its 1 and 2.
+        if on_rocm and number == 0:  # The protocol forbids 0, but ROCm's libraries use it.
             number = dlpack.CUDA_LEGACY_STREAM
         producer = dlpack.stream_handle(dlpack.CUDA, number, context.info.default_stream)
         if producer != queue.handle:
@@ -136,5 +137,5 @@ def _wrap_cuda_interface(obj: Any, interface: dict[str, Any], stream: Stream) ->
     strides = None if strides is None else layout.as_integers(strides, "strides")
     if strides is not None and len(strides) != len(shape):
         raise ValueError(f"the strides {strides} do not fit the shape {shape}")
-    layout_of = address or 0, shape, strides, dtype, readonly
-    return new_array(context, kind or "device", Lease(resource), *layout_of)
+    placement = address or 0, shape, strides, dtype, readonly
+    return new_array(context, kind or "device", Lease(resource), *placement)

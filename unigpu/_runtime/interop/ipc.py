@@ -37,7 +37,7 @@ class _Mapping:
 
 
 class _Mappings:
-    """Those of one device."""
+    """All the segments of other processes that one device has mapped."""
 
     def __init__(self, context: ArrayContext) -> None:
         self.lock = threading.RLock()

@@ -39,7 +39,7 @@ def from_dlpack(obj: Any, stream: Stream | None, locate: Locate) -> Array:
 def adopt(array: ArrayBase, stream: Stream) -> Array:
     """Makes an array that was imported for one operation fit to be kept."""
     resource = array._lease.resource
-    resource.producer = None  # That stream may not last.
+    resource.producer = None  # The producer's stream may be destroyed before the array is.
     if array._context is stream._context and stream._context.gpu_dlpack_type:
         resource.exported = True
         stream.retain(array)  # Waiting for the array then includes the producer's work.

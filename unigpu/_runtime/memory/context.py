@@ -26,7 +26,7 @@ class MemoryContext(QueueContext):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.pools: dict[str, Pool] = {}
-        """The program's are named after their kind."""
+        """By name. Those for the program's arrays are called "device", "pinned" and "managed"."""
         config = self.config
         growth = config.dynfb_max_size if config.use_dynamic_fb else 0
         device_limit = None if growth is None else config.fb_mem_size + growth
@@ -54,7 +54,7 @@ class MemoryContext(QueueContext):
         return self.pools.setdefault(name, pool)
 
     def own_pool(self, kind: MemoryKind) -> Pool:
-        """For unigpu's own small needs, which the program's caps are not to fail."""
+        """For unigpu's own small buffers. It has no cap, so they never fail on the program's."""
         name = f"own {kind}"
         return self.pools.get(name) or self.add_pool(name, kind, segment_bytes=4096)
 

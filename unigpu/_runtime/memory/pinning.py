@@ -55,7 +55,7 @@ class _Registry:
         self._lock = threading.RLock()
         self.ranges: list[_Range] = []
 
-    def meeting(self, start: int, end: int) -> list[_Range]:
+    def overlapping(self, start: int, end: int) -> list[_Range]:
         """Takes no lock, whose holder may be waiting for the device."""
         ranges = self.ranges.copy()
         first = max(bisect_right(ranges, start, key=_START) - 1, 0)
@@ -67,9 +67,9 @@ class _Registry:
         """Leaves alone what was allocated pinned or managed, and what someone else locked."""
         start, end, context = wanted.start, wanted.end, wanted.context
         with self._lock:
-            for stale in self.meeting(start, end):
+            for stale in self.overlapping(start, end):
                 self._unlock_if_unused(stale)
-            met = self.meeting(start, end)
+            met = self.overlapping(start, end)
             kinds = [context.pointer_kind(address) for address in (start, end - 1)]
             if not met and all(kinds):
                 return
@@ -89,7 +89,7 @@ class _Registry:
         """Safe after an `acquire` that failed."""
         if wanted.context.inherited:
             return
-        for locked in self.meeting(wanted.start, wanted.end):
+        for locked in self.overlapping(wanted.start, wanted.end):
             locked.users.discard(user)
             try:
                 self._unlock_if_unused(locked)
@@ -99,7 +99,7 @@ class _Registry:
 
     def _unlock_if_unused(self, locked: _Range) -> None:
         with self._lock:
-            if not locked.users and locked in self.meeting(locked.start, locked.end):
+            if not locked.users and locked in self.overlapping(locked.start, locked.end):
                 with suppress(DeviceLostError):  # The lock went with the device.
                     if locked.context.pointer_kind(locked.start) is not None:
                         cast(HostRegistration, locked.context.driver).unregister_host(locked.start)
@@ -133,7 +133,7 @@ def pin(context: QueueContext, array: NDArray[Any]) -> AbstractContextManager[ND
 def _pinned(wanted: _Range) -> Iterator[NDArray[Any]]:
     context = wanted.context
     registry, user = registries.setdefault(context.backend, _Registry()), object()
-    if registry.meeting(wanted.start, wanted.end):  # Perhaps an interrupted block left it.
+    if registry.overlapping(wanted.start, wanted.end):  # Perhaps an interrupted block left it.
         context.reclaim()
         context.collect(slow=True)
     ended_well = False
@@ -148,7 +148,8 @@ def _pinned(wanted: _Range) -> Iterator[NDArray[Any]]:
 
 @uninterrupted
 def _leave(wanted: _Range, release: Callable[[], None], ended_well: bool) -> None:
-    """A call waits for its work on a host array, but Ctrl-C ends that wait and not the work."""
+    """Unlocks the range now, or later if queued work may still use it. That happens when Ctrl-C has
+    ended a call's wait for its work on the array."""
     context = wanted.context
     peers = [each for each in open_contexts() if each.backend == context.backend]
     busy = [t for peer in peers for t in list(peer.timelines) if t.completed < t.issued]
@@ -168,6 +169,6 @@ def edges_within(context: QueueContext, start: int, nbytes: int) -> list[int]:
     registry = registries.get(context.backend)
     if registry is None or not registry.ranges:
         return []
-    met = registry.meeting(start, start + nbytes)
+    met = registry.overlapping(start, start + nbytes)
     offsets = [edge - start for locked in met for edge in (locked.start, locked.end)]
     return [offset for offset in offsets if 0 < offset < nbytes]

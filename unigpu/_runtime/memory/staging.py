@@ -81,8 +81,8 @@ def _move(
     stream._timeline.wait_for_all()
 
 
-def can_follow_queued_work(context: MemoryContext, array: ArrayBase, stream: Stream) -> bool:
-    """Whether `download_small` suits, in place of a wait for the array and then `download`."""
+def can_download_small(context: MemoryContext, array: ArrayBase, stream: Stream) -> bool:
+    """Whether `download_small` can replace the wait for the array and the `download` after it."""
     return (
         array._high - array._low <= SMALL_BYTES
         and array.kind == "device"
@@ -131,7 +131,7 @@ class _Stager:
         return step
 
     def chunks(self, nbytes: int) -> list[Lease]:
-        """As many as are useful and to be had. It never waits for another transfer to end."""
+        """As many as the copy can use, or fewer if other transfers hold them. It never waits."""
         wanted = -(-min(nbytes, self.ring_length * self.piece_bytes(nbytes)) // self.chunk_bytes)
         taken: list[Lease] = []
         while len(taken) < wanted and (chunk := self._pool.allocate_if_room(self.chunk_bytes)):
@@ -166,7 +166,7 @@ class _Ring:
         offsets = range(0, self._stager.chunk_bytes, step)
         addresses = [chunk.resource.address + at for chunk in self._chunks for at in offsets]
         length = len(addresses)
-        waits: list[Wait] = [bool] * length  # For what each slot is busy with.
+        waits: list[Wait] = [bool] * length  # Each slot's last copy. `bool()` waits for nothing.
         lag = length // 2
         for turn in range(len(pieces) + lag):
             if turn < len(pieces):

@@ -67,7 +67,8 @@ cdef tuple as_tuple(PyObject** items, Py_ssize_t count):
 cdef inline CaptureState run(
     TimelineBase timeline, Command* command, PyObject** leases, Py_ssize_t count, bint for_real
 ) except? BLOCKED_BY_CAPTURE:
-    """If `for_real`, the command takes a ticket, and is left out where a capture is in the way."""
+    """Gives the command to the driver. `for_real` is false if it goes into another library's
+    capture. Otherwise it takes a ticket, or is left out if the result says that a capture is on."""
     cdef Entries* entries = &timeline.context.entries
     cdef uintptr_t entry = entry_for(entries, command.action)
     cdef CaptureState state = NOT_CAPTURED
@@ -194,7 +195,7 @@ cdef class Recording:
     cdef readonly dict leases
     # Where its scatters report a bad index.
     cdef readonly set index_reports
-    # The turns of the graphs that were launched into it.
+    # The tokens of the graphs that were launched into it. See `turns` in queue/graph.py.
     cdef readonly set turns
 
     def __cinit__(self):

@@ -142,7 +142,7 @@ cdef object plain_dtype(DLTensor* tensor, ContextBase context):
 cdef ArrayBase exchange_unordered(obj, StreamBase stream):
     """Wraps a C-ordered array, such as CuPy's, whose own work is queued on this very stream.
 
-    Only one protocol names that stream, and only the other names the device.
+    It takes both protocols: `__cuda_array_interface__` names that stream, and DLPack the device.
     """
     cdef Tensor taken
     cls = type(obj)

@@ -37,8 +37,11 @@ cdef class Resource:
     cdef readonly uintptr_t address
     cdef readonly int64_t nbytes
     cdef public object owner
+    # `home` is the pool's free list to which a block returns.
     cdef list home, cleanups
+    # Whether another library has it, and may queue work that no timeline knows of.
     cdef public bint exported
+    # The handle of another library's stream, which is made to wait for each of our uses, or None.
     cdef public object producer
     # The latest use, and the last one on each other stream.
     cdef TimelineBase timeline

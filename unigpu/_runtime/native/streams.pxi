@@ -7,7 +7,8 @@ cdef bint any_scope_was_opened = False
 
 @cython.final
 cdef class Scope:
-    """One block. asyncio copies the list to new tasks and threads, which it is not to outlast."""
+    """One `with` block. asyncio copies the list of them into new tasks and threads, so a block
+    that ends is marked here, where all the copies see it."""
 
     # None once the block has ended.
     cdef StreamBase stream

@@ -69,7 +69,8 @@ cdef class PendingErrorsBase:
         return False
 
     cdef int forget_reports(self, uint64_t completed) except -1:
-        """Those that this stream can no longer set, and that a replay on another stream may."""
+        """Stops watching the reports that this stream's work can no longer set. A graph's replay
+        on another stream may still set one, and that error is not this stream's."""
         for report, ticket in list(self.index_reports.items()):
             if ticket <= completed and (<int64_t*>(<ArrayBase?>report)._address)[0] == 0:
                 self.index_reports.pop(report, None)

@@ -49,7 +49,7 @@ class QueueContext(Context):
     # Captures
 
     def refuse_in_capture(self, what: str) -> None:
-        """For all that waits, or that orders streams. Also raises in a forked child."""
+        """For each call that waits or that orders streams. It also raises in a forked child."""
         self.check_process()
         if self.recorder() is not None:
             raise UnsupportedError(
@@ -107,7 +107,8 @@ class QueueContext(Context):
         errors: list[Exception] = []
         try:
             if not self.synchronizes_natively:
-                # `Driver.synchronize` takes a fault with it, even after Ctrl-C has ended our wait.
+                # A fault is reported only once. If Ctrl-C ended our wait for `Driver.synchronize`,
+                # the fault would be lost with it, so the timelines look for it first.
                 for timeline, _ in tickets:
                     timeline.drain(math.inf)
             self.wait_until_idle()
@@ -166,13 +167,13 @@ class QueueContext(Context):
         self.collect()
 
     def _poll_ended(self) -> None:
-        # A few in turn, so that many closed streams that are still busy do not slow every call.
-        patience = 2
+        # It gives up after two busy ones, so that many closed streams do not slow every call.
+        tries_left = 2
         with contextlib.suppress(IndexError, ValueError):  # Another thread took them first.
-            while patience and self.ended:
+            while tries_left and self.ended:
                 timeline = self.ended[0]
                 if timeline.is_finished():
                     self.ended.remove(timeline)
                 else:
                     self.ended.rotate(-1)
-                    patience -= 1
+                    tries_left -= 1

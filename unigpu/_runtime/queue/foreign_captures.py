@@ -9,7 +9,7 @@ from unigpu.backend import CaptureWatching, Driver
 
 
 class ForeignCaptures:
-    """Keeps it until the driver says that the graph is gone, or for good if it cannot say."""
+    """Holds their leases until the driver says that the graph is gone, or for good if it cannot."""
 
     def __init__(self, driver: Driver) -> None:
         self._driver = driver if isinstance(driver, CaptureWatching) else None

@@ -25,7 +25,8 @@ class _Contents(NamedTuple):
     index_reports: tuple[ArrayBase, ...]
     driver_graph: Lease | None
     turns: tuple[Lease, ...]
-    """One for this graph and for each that it includes. A replay follows their last use."""
+    """A token for this graph and for each graph that it includes. Every replay uses them and waits
+    for their last use, so two replays that share scratch memory never overlap."""
     leases: tuple[Lease, ...]
     """All of the above, and all that the commands use."""
 
@@ -78,7 +79,7 @@ class Graph:
 
     def _replay(self, contents: _Contents, stream: Stream) -> None:
         _open, timeline = stream._claim(), stream._timeline
-        for turn in contents.turns:  # Replays share their scratch memory.
+        for turn in contents.turns:
             if not turn.resource.is_used_only_on(timeline):
                 self._context.order_after_uses(turn.resource, timeline.handle)
         for report in contents.index_reports:
@@ -120,7 +121,8 @@ def capture(context: QueueContext) -> AbstractContextManager[Graph]:
     """What `Device.capture` does."""
     context.check_process()
     context.collect()
-    # It queues nothing. What is imported for it is ordered with the default stream.
+    # This stream only records. It borrows the default stream's timeline, so that another library's
+    # array that is passed inside the block is ordered with that stream.
     recorder = Stream(Lease(Resource(context)), context.default_stream._timeline)
     recorder._recording = Recording()
     graph = Graph(context)

@@ -8,6 +8,9 @@ import math
 from unigpu._runtime.native.core import ArrayBase, PendingErrorsBase
 from unigpu.backend.errors import KernelError
 
+_Report = ctypes.c_int64 * 3
+REPORT_BYTES = ctypes.sizeof(_Report)
+
 _MESSAGES = {
     1: "scatter index {} is out of bounds for size {}, so its value was left out",
     2: "reduce_segments: offset {} is out of bounds for size {}",
@@ -18,9 +21,13 @@ _MESSAGES = {
 class PendingErrors(PendingErrorsBase):
     """A kernel's `fault` that polling came across, and the `index_reports` of scatters.
 
-    A report is three int64 in pinned memory, which a kernel sets for a bad index or offset: twice
-    the number of the message, less 1 if the value is negative; its bits; and the limit that it
-    passed. Each is listed with the last ticket whose work may set it.
+    A report is three int64 in pinned memory, which a kernel sets for a bad index or offset:
+
+    - twice the key in `_MESSAGES`, less 1 if the bad value is negative
+    - the bad value's bits
+    - the limit that it broke
+
+    `index_reports` maps each report to the last ticket whose work may set it.
     """
 
     def __init__(self) -> None:
@@ -32,7 +39,7 @@ class PendingErrors(PendingErrorsBase):
             self.fault = error.with_traceback(None)  # Its frames would keep arrays alive.
 
     def watch(self, report: ArrayBase, until: float = math.inf) -> None:
-        """One that is watched for good stays so."""
+        """Waits look at the report until that ticket is done, or for good if once so asked."""
         if self.index_reports.get(report) != math.inf:
             self.index_reports[report] = until
 
@@ -52,4 +59,4 @@ class PendingErrors(PendingErrorsBase):
 
 
 def _fields(report: ArrayBase) -> ctypes.Array[ctypes.c_int64]:
-    return (ctypes.c_int64 * 3).from_address(report._address)
+    return _Report.from_address(report._address)

@@ -115,14 +115,15 @@ class Stream(StreamBase):
         elif self._is_recorded():
             self._context.keep_for_capture(timeline.handle, leases)
         else:
-            # A marker is not to fall between this and a launch that follows at once.
+            # If a marker is due, it is recorded before the stamp. Just after it, the marker would
+            # release `leases` too early for a launch that the caller queues next.
             if timeline.issued + 1 >= timeline.due:
                 timeline.maintain()
             timeline.stamp(*leases)
 
 
 def lease_on(context: QueueContext, obj: object) -> Lease:
-    """One that keeps any object alive."""
+    """A lease that keeps `obj` alive, whatever it is."""
     if isinstance(obj, ArrayBase):
         return obj._lease
     return Lease(Resource(context, 0, obj.nbytes if isinstance(obj, np.ndarray) else 0, obj))

@@ -66,7 +66,8 @@ class Barriers {
     Failure found = block_.failure(first_.thread, first_.calls[0], Cause::kBarrier,
                                    about(other.thread, "waits at another one" UNIGPU_PLACE),
                                    module_.place(other.calls[0]));
-    // A helper may have been called from two branches, or the compiler may have copied one call.
+    // The line is the same, but the calls that lead to it differ. Either a helper was called from
+    // two branches, which is a bug, or the compiler has copied one call, which is none.
     if (other.line == first_.line) {
       found.first_chain = first_.depth;
       found.places.clear();

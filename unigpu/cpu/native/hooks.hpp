@@ -307,9 +307,9 @@ UNIGPU_FREE_HOOK(_ZdaPvm)
 UNIGPU_HOOK void __ubsan_handle_type_mismatch_v1(const TypeMismatch* data, uintptr_t address) {
   Inspector* inspector = current_inspector();
   if (!inspector) return;
-  // The compiler calls this for an address that is misaligned, or else beyond its object. The
-  // latter is news only for a local one. A GPU keeps that in registers, or aligns it for the
-  // access.
+  // The compiler calls this for an address that is misaligned, or else beyond its object. Other
+  // hooks see the latter, except for a local variable. A local's misalignment is no bug, since a
+  // GPU keeps it in registers or aligns it for the access.
   const size_t alignment = size_t{1} << data->log_alignment;
   const bool is_in_stack = is_local(reinterpret_cast<void*>(address));
   if (address % alignment != 0) {

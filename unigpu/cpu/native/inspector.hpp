@@ -253,8 +253,9 @@ class Inspector final : public BlockObserver {
     }
     if (writes(kind)) page.set_written(offset, nbytes, true);
 
-    // Of accesses that may overlap in time, a later write is likeliest to race with the first, or
-    // else, if the writer made that one, with another that is as far from it as can be.
+    // Only two of the accesses that may overlap in time are kept. A later write is likeliest to
+    // race with the first. If the writer itself made that one, it is likeliest to race with the
+    // access of another warp, so such a one is preferred as the second.
     const auto overlaps = [&](const Access& cell) {
       return order_.is_in_launch(cell) && !order_.precedes(cell, stream_, thread, window.is_shared);
     };

@@ -87,8 +87,8 @@ struct Module : std::enable_shared_from_this<Module> {
     file_->write_all(image->data(), image->size());
     library = dlopen(unique_path(file_->number).c_str(), RTLD_NOW | RTLD_LOCAL);
     if (!library) throw std::runtime_error(dlerror());
-    // A debugger that attaches later reads the file by its path. Descriptors are too few to keep
-    // all.
+    // A debugger that attaches later reads the file by its path. A process has few descriptors, so
+    // the file stays open only if it has debug symbols.
     if (!layout.has_debug_symbols) file_.reset();
     link_map* map;
     dlinfo(library, RTLD_DI_LINKMAP, &map);
@@ -147,7 +147,7 @@ struct Module : std::enable_shared_from_this<Module> {
   }
 
   // The loader hands back an earlier library that had the same path, and descriptors are reused.
-  // So the path spells a serial number in steps that lead nowhere.
+  // So the path is made unique: it spells a serial number in binary, with "/." and "//".
   static std::string unique_path(int descriptor) {
     static std::atomic<uint64_t> loads{0};
     // To a debugger, "self" would be the debugger.

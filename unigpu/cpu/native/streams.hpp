@@ -35,7 +35,8 @@ class Failures {
       if (entry.failure == failure || entry.failure->repeats(*failure)) return;
       endings += entry.failure->ends_work;
     }
-    // A rule may allow any number of findings, but no ending, so some error is sure to come.
+    // Only failures that end their work count towards the limit. A rule cannot allow those, so an
+    // error is still raised after later failures are dropped.
     if (endings < kLimit) entries_.push_back({serial, failure});
   }
 

@@ -49,7 +49,8 @@ struct Warp {
     return agreed ? group : 0;
   }
 
-  // A lane often reads past the edge of its group and drops the value, but all of them never do.
+  // A correct shuffle often has some lanes read past the edge of their group and drop the value.
+  // Only if all lanes read the same absent one is it sure to be a bug.
   bool all_read_one_absent_lane(LaneMask group) const {
     const unsigned source = requests[lowest_lane(group)].source_lane;
     bool all = (group & (group - 1)) != 0 && source < 64 && !(group & lane_bit(source));
