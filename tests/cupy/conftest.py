@@ -19,7 +19,7 @@ collect_ignore_glob = ["test_*.py"] if IS_REAL else []
 
 @contextmanager
 def stand_in():
-    if IS_REAL or _importer.is_installed():
+    if IS_REAL or _importer._finder in sys.meta_path:
         yield
         return
     # Other tests of this process may have imported the real one.
@@ -30,7 +30,10 @@ def stand_in():
         try:
             yield
         finally:
-            _importer.remove_finder()
+            sys.meta_path.remove(_importer._finder)
+            for name, module in list(sys.modules.items()):
+                if isinstance(module, _importer.StandIn):
+                    del sys.modules[name]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -43,7 +46,7 @@ def pytest_make_collect_report():
 def waited_for():
     """Arrays dropped after a launch are kept until the next wait, and would count as leaks."""
     yield
-    _device.settle()
+    _device.wait_for_launches()
 
 
 @pytest.fixture(scope="module", autouse=True)

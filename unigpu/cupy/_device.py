@@ -36,8 +36,10 @@ _lock = threading.Lock()
 _pending: dict[Device, object] = {}
 """For each device with launches that nothing has waited for, a mark of the latest."""
 _parked: list[tuple[object, int]] = []
+"""Dropped memory, with its size, that a queued kernel may still use."""
 _lent: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
-_has_lent = False
+"""Memory that another library was given."""
+_has_lent = False  # Asking a weak dictionary for its length would slow every call.
 
 
 def device() -> Device:
@@ -49,16 +51,16 @@ def queue() -> Stream:
     return device().default_stream if current.stream is None else current.stream.here()
 
 
-def launched() -> None:
+def note_launch() -> None:
     """Call it after queueing a launch."""
     with _lock:
         _pending[device()] = object()
 
 
-def settle() -> None:
-    """Waits for every launch, so that the host may touch arrays. Raises a fault or a finding."""
+def wait_for_launches() -> None:
+    """The host must call it before it touches an array. Raises a kernel's fault or finding."""
     if _has_lent and _lent:
-        launched()
+        note_launch()
     if not (_pending or _parked):
         return
     done = len(_parked)
@@ -73,8 +75,8 @@ def settle() -> None:
 
 
 def lend(memory: object) -> None:
-    """Another library has it, and may queue work that we do not see. So while it lives, we wait
-    before all that the host does."""
+    """Notes that another library has this memory, and may queue work on it that we do not see. For
+    as long as the memory lives, `wait_for_launches` therefore always waits for the device."""
     global _has_lent
     _lent[id(memory)], _has_lent = memory, True
 
@@ -88,4 +90,4 @@ def park(memory: object, nbytes: int) -> None:
 def limit_parked() -> None:
     """For allocations that do not wait, so that a loop of launches cannot pile memory up."""
     if len(_parked) > 256 or sum(nbytes for _, nbytes in _parked) > MOST_PARKED_BYTES:
-        settle()
+        wait_for_launches()

@@ -73,7 +73,7 @@ def _find(module: str, name: str) -> Any:
         advice = f"the stand-in's {module}.{name} needs SciPy: pip install scipy"
         raise ModuleNotFoundError(advice, name=error.name) from error
     except places.AbsentError:
-        if entry == "":  # A constant: nothing could stand for it and refuse every use.
+        if entry == "":  # A constant. No placeholder could refuse every use of one.
             raise lacking(f"{module}.{name}") from None
         return placeholder(module, name)
 
@@ -122,18 +122,5 @@ def install_finder() -> None:
                 "stand-in cannot take its place. Call unigpu.cupy.install() before anything "
                 "imports it, or run `unigpu matrix --cupy`."
             )
-    if not is_installed():
+    if _finder not in sys.meta_path:
         sys.meta_path.insert(0, _finder)
-
-
-def is_installed() -> bool:
-    return _finder in sys.meta_path
-
-
-def remove_finder() -> None:
-    """Undoes `install_finder`, for a process that also runs code which is not to find CuPy."""
-    if is_installed():
-        sys.meta_path.remove(_finder)
-    for name, module in list(sys.modules.items()):
-        if isinstance(module, StandIn):
-            del sys.modules[name]

@@ -25,6 +25,7 @@ from unigpu.cupy._arrays.storage import (
     as_shape,
     on_device,
     on_host,
+    require_sort_kind,
     supported,
     view_at,
 )
@@ -42,7 +43,7 @@ _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.g
 
 
 def _method(name: str, parameters: str, host: Method | None = None, **defaults: Any) -> Method:
-    """NumPy's method, with CuPy's parameters."""
+    """NumPy's method, with CuPy's `parameters`. Those that end in "!" are required."""
     names, function = parameters.split(), host or getattr(np.ndarray, name)
     required = sum(each.endswith("!") for each in names)
     names = [each.rstrip("!") for each in names]
@@ -139,8 +140,7 @@ def _sum(a: Host, dtype: Any = None, **options: Any) -> Any:
 
 def _stable(function: Method) -> Method:
     def sort(a: Host, axis: Any = -1, kind: str | None = None) -> Any:
-        if kind not in (None, "stable"):
-            raise ValueError("kind can only be None or 'stable'")
+        require_sort_kind(kind)
         if function is np.ndarray.sort and not a.flags.c_contiguous:
             raise NotImplementedError("CuPy sorts only a C-contiguous array in place")
         # Only positions show whether equal elements kept their order.
@@ -292,7 +292,7 @@ class ndarray(Stored):
         if self._c_contiguous and letter == "C" and not copy:
             return self._view(self._host.reshape(*shape))
         options = {"order": letter} | ({} if copy is None else {"copy": copy})
-        return Call(self, True)(np.ndarray.reshape, [self, *shape], options)
+        return Call(self, keeps_layout=True)(np.ndarray.reshape, [self, *shape], options)
 
     def ravel(self, order: str | None = "C") -> Any:
         letter = as_order(order, "C")
@@ -312,14 +312,14 @@ class ndarray(Stored):
         index, is_basic = indexing.on_host(key)
         if is_basic:
             return self._view(self._host[index])
-        return Call(self)(indexing.wrapping_round, [indexing.gather, self, index], {})
+        return Call(self)(indexing.with_wrapped_indices, [indexing.gather, self, index], {})
 
     # Copies
 
     def __setitem__(self, key: Any, value: Any) -> None:
         index, is_basic = indexing.on_host(key)
         if not is_basic:
-            run(indexing.wrapping_round, operator.setitem, self, index, value)
+            run(indexing.with_wrapped_indices, operator.setitem, self, index, value)
         elif (source := exchange.shared_from(value)) is not None:
             run(operator.setitem, self._view(self._host[index]), ..., source)
         else:
@@ -348,7 +348,9 @@ class ndarray(Stored):
         if not copy and fits and np.dtype(dtype) == self.dtype:
             return self
         letter = "CF"[f and not c] if letter == "A" else letter
-        copied: ndarray = Call(None, True)(np.array, [self, supported(dtype)], {"order": letter})
+        copied: ndarray = Call(keeps_layout=True)(
+            np.array, [self, supported(dtype)], {"order": letter}
+        )
         return copied
 
     def copy(self, order: str | None = "C") -> ndarray:
@@ -511,7 +513,7 @@ class ndarray(Stored):
     def scatter_min(self, slices: Any, value: Any) -> None:
         ufunc(np.minimum).at(self, slices, value)
 
-    # NumPy's methods. A name with "!" has no default.
+    # NumPy's methods
 
     all = _method("all", "axis out keepdims")
     any = _method("any", "axis out keepdims")
@@ -557,7 +559,7 @@ class ndarray(Stored):
     __and__, __rand__, __iand__ = _operators(np.bitwise_and)
     __or__, __ror__, __ior__ = _operators(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
-    __matmul__, __rmatmul__ = _operators(np.matmul)[:2]
+    __matmul__, __rmatmul__ = _operators(np.matmul)[:2]  # In CuPy, `@=` makes a new array.
     __divmod__, __rdivmod__ = _operators(np.divmod)[:2]
     __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_operator, _COMPARISONS)
     __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
@@ -612,5 +614,5 @@ def empty(shape: Any, dtype: DTypeLike | None = float, order: str | None = "C") 
 def from_host(host: Host, dtype: DTypeLike | None = None, order: str = "C") -> ndarray:
     """A copy of a NumPy array."""
     wanted = supported(host.dtype if dtype is None else dtype)
-    result: ndarray = Call(None, True)(np.array, [host, wanted], {"order": order})
+    result: ndarray = Call(keeps_layout=True)(np.array, [host, wanted], {"order": order})
     return result

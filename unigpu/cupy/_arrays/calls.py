@@ -29,7 +29,7 @@ from unigpu.cupy._arrays.storage import (
 from unigpu.cupy._cuda.errors import OutOfMemoryError
 from unigpu.cupy._cuda.memory import MemoryPointer
 from unigpu.cupy._cuda.pools import PooledMemory, take_over
-from unigpu.cupy._device import device, settle
+from unigpu.cupy._device import device, wait_for_launches
 
 PLAIN = frozenset({bool, int, float, complex, str, bytes, type(None), type(...), type})
 
@@ -63,7 +63,7 @@ class Call:
         makes them, where NumPy would follow the input."""
         self.operands: list[Stored] = []
         self.like, self.keeps_layout, self.device = like, keeps_layout, device()
-        settle()
+        wait_for_launches()
 
     def __call__(
         self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -148,7 +148,8 @@ class Call:
         for operand in self.operands:
             memory = operand._memory
             if 0 <= (offset := address - memory.ptr) < memory.size:
-                # CuPy has no read-only arrays, and no matrices. Asking a broadcast would warn.
+                # CuPy has no read-only arrays, and no matrices. Strides of 0 are tested first,
+                # since NumPy warns when a result of `broadcast_arrays` is asked if it is writeable.
                 if 0 in host.strides or not host.flags.writeable or type(host) is not np.ndarray:
                     pointer = MemoryPointer(memory, offset)
                     host = view_at(pointer, host.shape, host.dtype, host.strides)

@@ -31,7 +31,7 @@ def on_host(key: Any) -> tuple[Any, bool]:
     return tuple(parts), is_basic
 
 
-def wrapping_round(action: Callable[..., Any], host: Host, key: Any, *values: Any) -> Any:
+def with_wrapped_indices(action: Callable[..., Any], host: Host, key: Any, *values: Any) -> Any:
     """Runs `action(host, key, ...)`. As in CuPy, an array's index that is out of range wraps."""
     try:
         return action(host, key, *values)
@@ -66,7 +66,7 @@ def take(a: Host, indices: Any, axis: int | None = None, out: Host | None = None
         return a.take(positions, axis, out)
     except np.exceptions.AxisError:
         raise
-    except IndexError:  # NumPy's own "wrap" takes a step for each turn, so it can take hours.
+    except IndexError:  # NumPy's mode="wrap" subtracts in a loop, which can take hours.
         length = a.size if axis is None else np.atleast_1d(a).shape[axis]
         if not length:
             raise

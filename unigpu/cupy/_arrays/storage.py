@@ -14,7 +14,7 @@ from unigpu._runtime.arrays.array import Array
 from unigpu._runtime.native.core import address_of
 from unigpu.cupy._cuda.memory import BaseMemory, MemoryPointer, bytes_at
 from unigpu.cupy._cuda.pools import alloc
-from unigpu.cupy._device import settle
+from unigpu.cupy._device import wait_for_launches
 
 Host = NDArray[Any]
 _NUMBERS = frozenset("?bhilqBHILQefdFD")
@@ -28,7 +28,7 @@ class Stored:
     _memory: BaseMemory
     _base: Stored | None
     _public: ClassVar[type[Stored]]
-    """`ndarray`, for the code that its methods are built from."""
+    """The class `ndarray`, for the modules that it imports and that therefore cannot import it."""
 
     @classmethod
     def _of(
@@ -73,6 +73,17 @@ def as_order(order: str | None, default: str, allowed: str = "CFAK") -> Any:
     if letter not in allowed:
         raise ValueError(f"order not understood: {order!r}")
     return letter
+
+
+def as_axis(axis: int, ndim: int) -> int:
+    if not -ndim <= axis < ndim:
+        raise np.exceptions.AxisError(axis, ndim)
+    return axis % ndim
+
+
+def require_sort_kind(kind: str | None) -> None:
+    if kind not in (None, "stable"):
+        raise ValueError("kind can only be None or 'stable'")
 
 
 def extent(shape: Iterable[int], strides: Iterable[int], itemsize: int) -> tuple[int, int]:
@@ -134,7 +145,7 @@ def for_writing(a: Stored) -> Host:
 
 def on_host(a: Stored) -> Host:
     """Waits for every launch, and gives a NumPy view. Raises a kernel's fault or finding."""
-    settle()
+    wait_for_launches()
     return for_writing(a)
 
 

@@ -79,7 +79,7 @@ class ufunc:
         dtypes = _SCATTERS[self._host.__name__]
         if not is_basic and a.dtype.name not in dtypes:
             raise TypeError(f"cupy.{self.__name__}.at only supports {', '.join(dtypes)}")
-        run(indexing.wrapping_round, self._host.at, a, index, run(np.asarray, b, a.dtype))
+        run(indexing.with_wrapped_indices, self._host.at, a, index, run(np.asarray, b, a.dtype))
 
     def reduce(
         self, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None, keepdims: bool = False

@@ -7,7 +7,7 @@ import re
 from typing import Any, Self
 
 from unigpu.cupy._cuda.errors import INVALID_DEVICE, CUDARuntimeError
-from unigpu.cupy._device import device, settle
+from unigpu.cupy._device import device, wait_for_launches
 from unigpu.cupy._missing import lacking
 
 # What a device that is not NVIDIA's claims. It leads libraries away from paths with inline PTX.
@@ -90,7 +90,7 @@ class Device:
 
     def synchronize(self) -> None:
         check_id(self.id)
-        settle()
+        wait_for_launches()
 
     @property
     def attributes(self) -> dict[str, int]:

@@ -11,29 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 import unigpu
+from unigpu._runtime.arrays.host_views import numpy_at
 from unigpu._runtime.native.core import ArrayBase, Lease, Resource, new_array
 from unigpu.cupy._cuda import devices
 from unigpu.cupy._cuda.errors import INVALID_VALUE, CUDARuntimeError, OutOfMemoryError
-from unigpu.cupy._device import device, limit_parked, park, settle
+from unigpu.cupy._device import device, limit_parked, park, wait_for_launches
 
 _BYTE = np.dtype(np.uint8)
 
 
-class _Range:
-    """The `base` of a NumPy array at an address, which keeps the owner alive."""
-
-    def __init__(self, address: int, nbytes: int, owner: object) -> None:
-        self.owner = owner
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (address, False),
-            "shape": (nbytes,),
-            "typestr": "|u1",
-        }
-
-
 def bytes_at(address: int, nbytes: int, owner: object = None) -> NDArray[np.uint8]:
-    return np.asarray(_Range(address, nbytes, owner)) if nbytes else np.empty(0, np.uint8)
+    return numpy_at(address, (nbytes,), None, "|u1", owner) if nbytes else np.empty(0, np.uint8)
 
 
 class BaseMemory:
@@ -121,7 +109,7 @@ def require_shared(address: int) -> None:
 
 def host_bytes(address: int, nbytes: int) -> NDArray[np.uint8]:
     """Waits, and gives a range that the host may then write."""
-    settle()
+    wait_for_launches()
     device()._context.checker.shown_to_host(address, nbytes)
     return bytes_at(address, nbytes)
 

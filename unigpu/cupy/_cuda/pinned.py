@@ -21,7 +21,7 @@ class PinnedMemory:
 
 
 class PinnedMemoryPointer(np.ndarray[Any, Any]):
-    """It has NumPy's base for the buffer protocol, which Python 3.11 gives no class of its own."""
+    """It derives from `ndarray` for the buffer protocol, which a class cannot define in 3.11."""
 
     mem: PinnedMemory
     ptr: int

@@ -19,7 +19,7 @@ from unigpu.cupy._cuda.memory import (
     malloc_async,
     malloc_managed,
 )
-from unigpu.cupy._device import device, settle
+from unigpu.cupy._device import device, wait_for_launches
 
 Allocator = Callable[[int], MemoryPointer]
 _UNIT_BYTES = 512
@@ -81,7 +81,7 @@ class PooledMemory(Memory):
 class MemoryPool:
     def __init__(self, allocator: Allocator | None = None) -> None:
         self._allocator = None if allocator in _PLAIN else allocator
-        self._used = self._total = self._free_blocks = self._unswept = 0
+        self._used = self._total = self._free_blocks = self._bytes_since_trim = 0
         self._limit: int | None = None
 
     def malloc(self, size: int) -> MemoryPointer:
@@ -98,12 +98,12 @@ class MemoryPool:
         size = memory.size
         if not size:
             return
-        rounded, is_heard = -(-size // _UNIT_BYTES) * _UNIT_BYTES, bool(_thread.hooks)
+        rounded, has_hooks = -(-size // _UNIT_BYTES) * _UNIT_BYTES, bool(_thread.hooks)
         if self._limit != 0 and 0 < self.get_limit() < self._used + rounded:
             gc.collect()
             if self._used + rounded > self.get_limit():
                 raise OutOfMemoryError(rounded, self._total, self.get_limit())
-        if is_heard:
+        if has_hooks:
             _tell_hooks("malloc_preprocess", size=size, mem_size=rounded)
             if self._used + rounded > self._total:
                 _tell_hooks("alloc_preprocess", mem_size=rounded)
@@ -114,17 +114,17 @@ class MemoryPool:
             self._total = self._used
         if self._free_blocks:
             self._free_blocks -= 1
-        if is_heard:
+        if has_hooks:
             place = {"mem_size": rounded, "mem_ptr": memory.ptr, "pmem_id": id(memory)}
             _tell_hooks("malloc_postprocess", size=size, **place)
-        self._unswept += size
-        if self._unswept > _MOST_IDLE_BYTES:
-            self._sweep(memory._home, size)
+        self._bytes_since_trim += size
+        if self._bytes_since_trim > _MOST_IDLE_BYTES:
+            self._trim_if_idle(memory._home, size)
 
     def _uncount(
         self, memory: PooledMemory, thread: _PerThread = _thread, unit: int = _UNIT_BYTES
     ) -> None:
-        """The defaults serve at exit, when the module's globals may be gone."""
+        """Globals are bound as defaults, since this may run at exit, after they are gone."""
         rounded = -(-memory.size // unit) * unit
         self._used -= rounded
         self._free_blocks += 1
@@ -133,15 +133,15 @@ class MemoryPool:
             _tell_hooks("free_preprocess", **place)
             _tell_hooks("free_postprocess", **place)
 
-    def _sweep(self, home: unigpu.Device, latest_size: int) -> None:
+    def _trim_if_idle(self, home: unigpu.Device, latest_size: int) -> None:
         """A suite's arrays come in many sizes, and unigpu's pool would keep some of each."""
-        self._unswept, pool = 0, home._context.pools["managed"]
+        self._bytes_since_trim, pool = 0, home._context.pools["managed"]
         if pool.listed_bytes() > _MOST_IDLE_BYTES + 4 * latest_size:
             pool.trim()
 
     def free_all_blocks(self, stream: object = None) -> None:
         self._total, self._free_blocks = self._used, 0
-        settle()
+        wait_for_launches()
         device().trim()
 
     free_all_free = free_all_blocks

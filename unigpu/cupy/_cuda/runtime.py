@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from unigpu.cupy import _catalog
 from unigpu.cupy._cuda import devices, memory, pinned, streams
 from unigpu.cupy._cuda.errors import INVALID_HANDLE, INVALID_VALUE, CUDARuntimeError
-from unigpu.cupy._device import device, settle
+from unigpu.cupy._device import device, wait_for_launches
 from unigpu.cupy._missing import lacking
 
 _VERSION = 12090
@@ -69,7 +69,7 @@ def setDevice(device: int) -> None:
 
 
 def deviceSynchronize() -> None:
-    settle()
+    wait_for_launches()
 
 
 def deviceCanAccessPeer(device: int, peerDevice: int) -> int:
@@ -135,7 +135,7 @@ def hostAlloc(size: int, flags: int) -> int:
 
 
 def freeHost(ptr: int) -> None:
-    settle()
+    wait_for_launches()
     _give_back(pinned.PinnedMemory, ptr)
 
 

@@ -94,7 +94,7 @@ def compile_source(
 
 
 def warnings_of(module: Module) -> str:
-    """The compiler's log. Unused variables are asked for, since NVRTC reports them unasked."""
+    """The compiler's log. NVRTC warns of unused variables by default, so others are told to."""
     program = module._program
     if program is None:
         return ""

@@ -12,7 +12,7 @@ from unigpu._runtime.native.core import PreparedLaunch
 from unigpu._runtime.queue.stream import Stream
 from unigpu.backend import Dim3
 from unigpu.cupy._cuda.errors import INVALID_VALUE, CUDADriverError
-from unigpu.cupy._device import launched, queue
+from unigpu.cupy._device import note_launch, queue
 from unigpu.cupy._kernels.texture import refresh_exposed_textures
 
 
@@ -53,4 +53,4 @@ def launch(
     try:
         prepared(stream, *arrays.values())
     finally:  # An interruption can arrive after the launch was queued.
-        launched()
+        note_launch()

@@ -1,7 +1,7 @@
 """Numbers and structs that are passed by value to a raw kernel.
 
 CuPy converts nothing: the kernel reads the value's own bytes, cut short or followed by zeros. So a
-value is taken just if that reading gives it back.
+value is accepted only if the kernel would read the same number from those bytes.
 """
 
 from __future__ import annotations

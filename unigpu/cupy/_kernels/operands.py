@@ -12,7 +12,7 @@ from unigpu.cupy._kernels.launching import Argument, words
 
 Shape = tuple[int, ...]
 
-_MOST_NARROW = 1 << 31
+_MOST_BYTES_FOR_INT32 = 1 << 31
 
 
 class Operand(NamedTuple):
@@ -47,8 +47,8 @@ class Operand(NamedTuple):
     def cpp_type(self, element: str, *, is_raw: bool) -> str:
         # Only indexing by position gains from contiguity, so other layouts can share one compile.
         is_contiguous = is_raw and self.is_contiguous
-        is_narrow = self.array._high - self.array._low <= _MOST_NARROW
-        return f"CArray<{element}, {len(self.shape)}, {is_contiguous:d}, {is_narrow:d}>"
+        fits_int32 = self.array._high - self.array._low <= _MOST_BYTES_FOR_INT32
+        return f"CArray<{element}, {len(self.shape)}, {is_contiguous:d}, {fits_int32:d}>"
 
     def argument(self) -> Argument:
         return Argument(words(0, math.prod(self.shape), *self.shape, *self.strides), self.array)
@@ -62,6 +62,7 @@ def merge_axes(shape: Shape, operands: Sequence[Operand]) -> tuple[Shape, list[O
     """Joins neighbouring axes along which all the operands step evenly: CuPy's `reduce_dims`."""
     if len(shape) < 2 or not operands or 0 in shape:
         return shape, list(operands)
+    # CuPy joins two axes only if all is contiguous, and a kernel can see that in `_ind`.
     if len(shape) == 2 and not all(operand.is_contiguous for operand in operands):
         return shape, list(operands)
     lengths: list[int] = []

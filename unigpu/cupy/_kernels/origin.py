@@ -24,7 +24,8 @@ class Origin(NamedTuple):
     line: int
 
     def directive_for(self, code: str, role: str) -> str:
-        """The `#line` to put before `code`. `role` is its name, if it was put together."""
+        """The `#line` to put before `code`. If no file holds that text, as when the program built
+        it from parts, messages call it by its `role`."""
         # Paths are relative, or the cache would follow the file and recompile after any edit.
         if lines := _literals("".join(linecache.getlines(self.file))).get(code):
             line = next((line for line in lines if line >= self.line), lines[-1])
@@ -44,7 +45,8 @@ def caller() -> Origin:
 
 @functools.lru_cache(maxsize=8)
 def _literals(python: str) -> dict[object, list[int]]:
-    """The lines where each string starts, of those whose lines are the file's own."""
+    """The lines where each string literal starts. One whose line breaks differ from the file's, as
+    with an escaped newline, is left out, since line numbers inside it would be wrong."""
     try:
         with warnings.catch_warnings(action="ignore"):  # Python has given them once.
             tree = ast.parse(python)

@@ -48,7 +48,7 @@ def _check(array: ndarray, element: Element, label: str) -> None:
             f"reads the bytes of this {array.dtype} array as {element.spelling}. Convert "
             "it with astype, or say that this is meant with view.",
             label,
-            may_be_meant=_is_usual_pun(element, array.dtype),
+            may_be_meant=_is_usual_reinterpretation(element, array.dtype),
         )
     if not array.flags.c_contiguous:
         _report(
@@ -64,7 +64,7 @@ def _holds(element: Element, dtype: np.dtype[Any]) -> bool:
     part = _PARTS.get(dtype.name, dtype.name)
     if element.scalar != "struct":
         return element.accepts(dtype) or element.scalar == part
-    if dtype.fields is None:  # A struct of three floats is as a row of a float32 array.
+    if dtype.fields is None:  # A float32 array may hold structs of three floats.
         return all(field.scalar in (part, "void") for field in element.fields)
     try:
         require_dtype(element, dtype, "")
@@ -73,7 +73,7 @@ def _holds(element: Element, dtype: np.dtype[Any]) -> bool:
     return dtype.itemsize == element.size
 
 
-def _is_usual_pun(element: Element, dtype: np.dtype[Any]) -> bool:
+def _is_usual_reinterpretation(element: Element, dtype: np.dtype[Any]) -> bool:
     """Bytes for anything, anything for bytes, or integers of the other sign."""
     if element.scalar == "struct" or dtype.kind == "V":
         return dtype.fields is None or element.scalar != "struct"
@@ -85,7 +85,8 @@ def _is_usual_pun(element: Element, dtype: np.dtype[Any]) -> bool:
 
 
 def _report(message: str, label: str, *, may_be_meant: bool) -> None:
-    """To the checker it is of the kind `bounds`, since the kernel reads what are no elements."""
+    """Warns, or under the checker raises. The finding's kind is `bounds`, since the kernel would
+    read bytes that are not the array's elements."""
     message = f"{label} {message}"
     if may_be_meant or not device().supports("check"):
         warn_user(message)

@@ -154,7 +154,8 @@ class RawKernel(_Raw):
 
     @property
     def num_regs(self) -> int:
-        """Programs divide by it. So a processor gives what a GPU allows the largest block."""
+        """The cpu counts no registers, but programs divide by this. So it gives the most that a GPU
+        allows each thread of a full block."""
         registers = self.kernel._kernel.attributes.registers
         return registers or _REGISTERS_OF_A_BLOCK // device().properties.max_threads_per_block
 

@@ -8,9 +8,8 @@ import struct
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from numpy.exceptions import AxisError
-
 from unigpu.cupy._arrays.array import ndarray
+from unigpu.cupy._arrays.storage import as_axis
 from unigpu.cupy._kernels.generated import GeneratedKernel, Value, Variant
 from unigpu.cupy._kernels.launching import Argument, launch, stream_for
 from unigpu.cupy._kernels.operands import Shape, pick
@@ -85,8 +84,9 @@ class ReductionKernel(GeneratedKernel):
         typedefs["IndexT"] = "int32" if count < 1 << 31 else "int64"
         indexers = {"_in_ind": in_shape, "_out_ind": out_shape}
         kernel, arguments = self._prepare(inputs + laid, types, typedefs, indexers)
-        # Lanes are costly on a processor, so each folds 32 elements or more. But there are always
-        # two, so that a fold which cannot join partial results goes wrong here as it does in CuPy.
+        # `lanes` threads share each result. Threads are costly on the cpu, so each gets 32 elements
+        # or more. But there are at least two, so that a fold which cannot join partial results goes
+        # wrong here as it does in CuPy.
         lanes = min(_BLOCK_SIZE, 1 << max(1, count.bit_length() - 6))
         threads = min(_BLOCK_SIZE, results * lanes)
         grid = (-(-results * lanes // threads), 1, 1)
@@ -113,14 +113,9 @@ class ReductionKernel(GeneratedKernel):
 def _split_axes(axis: Any, ndim: int, inputs: Sequence[Value]) -> tuple[Shape, Shape]:
     """The axes that are folded, in the order in which `_J` counts them, and those that are kept."""
     given = range(ndim) if axis is None else axis if isinstance(axis, Iterable) else [axis]
-    folded = []
-    for each in map(operator.index, given):
-        if not -ndim <= each < ndim:
-            raise AxisError(each, ndim)
-        folded.append(each % ndim)
+    folded = sorted(as_axis(operator.index(each), ndim) for each in given)
     if len(set(folded)) < len(folded):
         raise ValueError(f"duplicate value in 'axis': {axis}")
-    folded.sort()
     kept = tuple(each for each in range(ndim) if each not in folded)
     if len(inputs) == 1 and len(kept) <= 1 and not inputs[0].flags.c_contiguous:
         folded.sort(key=lambda each: -abs(inputs[0].strides[each]))

@@ -22,7 +22,7 @@ from unigpu.backend import Textures
 from unigpu.cupy._arrays.array import ndarray, on_host
 from unigpu.cupy._cuda.errors import INVALID_VALUE, CUDARuntimeError
 from unigpu.cupy._cuda.memory import bytes_at
-from unigpu.cupy._device import device, park, settle
+from unigpu.cupy._device import device, park, wait_for_launches
 from unigpu.cupy._kernels.texture_descriptors import (
     ChannelFormatDescriptor,
     TextureDescriptor,
@@ -147,7 +147,7 @@ class ResourceDescriptor:
             raise CUDARuntimeError(
                 INVALID_VALUE, f"the texture spans {max(0, nbytes)} bytes, but its array has {room}"
             )
-        settle()
+        wait_for_launches()
         data = bytes_at(address, nbytes, memory)
         return np.ndarray((*shape, channels), dtype, data, 0, (*strides, dtype.itemsize))
 
@@ -188,7 +188,7 @@ class TextureObject:
             if texture is None:
                 texture = self._create(dev)
             elif state != seen:
-                settle()  # Earlier launches may still read the old texels.
+                wait_for_launches()  # Earlier launches may still read the old texels.
                 _refill(texture, np.ascontiguousarray(self.ResDesc._texels()))
             self._snapshots[dev] = texture, state
         return cast(Array, texture._argument)

@@ -8,7 +8,7 @@ from unigpu._runtime.arrays.array import Array
 from unigpu._runtime.code.module import Module
 from unigpu._runtime.queue.stream import Stream
 from unigpu.cupy._cuda.memory import BaseMemory, MemoryPointer
-from unigpu.cupy._device import launched, queue, settle
+from unigpu.cupy._device import note_launch, queue, wait_for_launches
 from unigpu.cupy._kernels.launching import Argument
 
 
@@ -29,10 +29,10 @@ class Variables:
         if variable.ptr not in self._shown:
             shown, dev = variable, variable.device
             if dev.backend != "cpu" or variable._readonly:  # Writing a constant would crash.
-                settle()
+                wait_for_launches()
                 shown = dev.empty(variable.shape, np.uint8, kind="managed")
                 shown.copy_from(variable, stream=queue())
-                launched()
+                note_launch()
                 if not variable._readonly:
                     self._mirrored.append((variable, shown))
             self._shown[variable.ptr] = BaseMemory._over(shown.ptr, shown.nbytes, shown, dev)
@@ -45,7 +45,7 @@ class Variables:
     def copy_back(self, stream: Stream) -> None:
         for variable, mirror in self._mirrored:
             mirror.copy_from(variable, stream=stream)
-            launched()
+            note_launch()
 
     def redirect(self, argument: Argument) -> Argument:
         """Points into the variable instead of its mirror, where a kernel's writes would be lost."""

@@ -76,11 +76,11 @@ def asnumpy(
 
 def zeros(shape: Any, dtype: Any = float, order: str | None = "C") -> Any:
     """This and `ones` are so quick that the general wrapper would cost a third as much again."""
-    return Call(None, True)(np.zeros, [as_shape(shape), dtype, order], {})
+    return Call(keeps_layout=True)(np.zeros, [as_shape(shape), dtype, order], {})
 
 
 def ones(shape: Any, dtype: Any = float, order: str | None = "C") -> Any:
-    result = Call(None, True)(np.empty, [as_shape(shape), dtype, order], {})
+    result = Call(keeps_layout=True)(np.empty, [as_shape(shape), dtype, order], {})
     result._host.fill(1)
     return result
 

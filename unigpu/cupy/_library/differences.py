@@ -28,7 +28,7 @@ HOST_RESULTS = {
 # They give a 0-d array where NumPy gives one of Python's numbers.
 ARRAY_RESULTS = _in("cupy", "allclose array_equal array_equiv count_nonzero linalg.matrix_rank")
 
-# The names that start so choose their results' layout. All others give C's order.
+# Functions whose names start so choose their results' layout. All others give C's order.
 KEEP_LAYOUT = (
     "cupy.linalg.eigh",
     "cupy.linalg.qr",
@@ -55,5 +55,5 @@ LACKING = {
 }
 LACKING_ARGUMENTS = {"zi"}
 
-# Their `structure` may be a tuple, which is the shape of a box.
-TAKE_A_BOX = "cupyx.scipy.ndimage.binary_"
+# Functions whose names start so take a tuple for `structure`, and mean ones of that shape.
+STRUCTURE_MAY_BE_A_SHAPE = "cupyx.scipy.ndimage.binary_"

@@ -19,7 +19,7 @@ from unigpu.cupy._arrays.storage import Host, as_order, as_shape
 from unigpu.cupy._arrays.ufuncs import ufunc
 from unigpu.cupy._cuda import ranges, streams
 from unigpu.cupy._cuda.pinned import alloc_pinned_memory
-from unigpu.cupy._device import device, settle
+from unigpu.cupy._device import device, wait_for_launches
 from unigpu.cupy._library import basics
 from unigpu.cupy._library.linalg import settings
 
@@ -87,14 +87,14 @@ class time_range(ContextDecorator):
         if self.message is None:
             raise ValueError("when used as a context manager, the message argument cannot be None")
         if self.sync:
-            settle()
+            wait_for_launches()
         ranges.RangePush(self.message)
         return self
 
     def __exit__(self, *exception: object) -> None:
         ranges.RangePop()
         if self.sync:
-            settle()
+            wait_for_launches()
 
 
 @dataclass

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from unigpu.cupy._arrays.storage import as_axis
 from unigpu.cupy._library.basics import copyto
 
 
@@ -15,15 +16,12 @@ def prod(args: Iterable[int]) -> int:
     return math.prod(args)
 
 
-def _normalize_axis_index(axis: int, ndim: int) -> int:
-    if not -ndim <= axis < ndim:
-        raise np.exceptions.AxisError(axis, ndim)
-    return axis % ndim
+_normalize_axis_index = as_axis
 
 
 def _normalize_axis_indices(axes: Any, ndim: int, sort_axes: bool = True) -> tuple[int, ...]:
     given = range(ndim) if axes is None else axes if np.iterable(axes) else [axes]
-    found = [_normalize_axis_index(axis, ndim) for axis in given]
+    found = [as_axis(axis, ndim) for axis in given]
     if len(set(found)) < len(found):
         raise ValueError("Duplicate value in 'axis'")
     return tuple(sorted(found) if sort_axes else found)

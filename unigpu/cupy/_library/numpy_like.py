@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from unigpu._runtime.native.core import address_of
-from unigpu.cupy._arrays.storage import Host, extent
+from unigpu.cupy._arrays.storage import Host, extent, require_sort_kind
 
 
 def where(condition: Host, x: Any = None, y: Any = None) -> Any:
@@ -21,8 +21,7 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> An
 
 
 def sort(a: Host, axis: int | None = -1, kind: str | None = None) -> Host:
-    if kind not in (None, "stable"):
-        raise ValueError("kind can only be None or 'stable'")
+    require_sort_kind(kind)
     return np.sort(a, axis)
 
 

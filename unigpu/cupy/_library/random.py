@@ -47,7 +47,7 @@ class RandomState(Holder):
         self._inside, self._uniform = np.random.RandomState(bits), np.random.Generator(bits).random
 
     def random_sample(self, size: Any = None, dtype: Any = float) -> Any:
-        """A double that was rounded to single precision could be 1."""
+        """It draws in `dtype`, since a double that was rounded to single precision could be 1."""
         return _draw(self._uniform, dtype, size, np.dtype(dtype))
 
     def rand(self, *size: int, dtype: Any = float) -> Any:

@@ -25,7 +25,7 @@ def next_fast_len(target: int, real: bool = False) -> int:
 
 
 def solve_triangular(a: Host, b: Host, **options: Any) -> Any:
-    """Beside a stack of matrices, one axis fewer means a stack of vectors."""
+    """If `a` is a stack of matrices, a `b` with one axis fewer is a stack of vectors."""
     solve = importlib.import_module("scipy.linalg").solve_triangular
     if a.ndim > 2 and b.ndim == a.ndim - 1:
         return solve(a, b[..., np.newaxis], **options)[..., 0]

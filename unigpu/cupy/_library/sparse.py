@@ -1,4 +1,4 @@
-"""What `cupyx.scipy.sparse` does not leave to SciPy, whose own matrices it does not count."""
+"""`issparse` and its like, which in CuPy are false for SciPy's own matrices."""
 
 from __future__ import annotations
 

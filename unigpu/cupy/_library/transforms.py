@@ -13,7 +13,7 @@ import numpy as np
 
 from unigpu.cupy._arrays.array import ndarray
 from unigpu.cupy._arrays.calls import Call, unsupported
-from unigpu.cupy._arrays.storage import Host
+from unigpu.cupy._arrays.storage import Host, as_axis
 from unigpu.cupy._library import plans, wrapping
 
 _NAME = re.compile(r"(i?)([rh]?)fft([2n]?)")
@@ -22,7 +22,8 @@ _OPPOSITE_NORM = {None: "forward", "backward": "forward", "ortho": "ortho", "for
 
 def find(module: str, name: str, parameters: str) -> Callable[..., Any] | None:
     parts = _NAME.fullmatch(name)
-    if parts is None or (parts[2] and module.endswith("fftpack")):  # It packs them otherwise.
+    # fftpack's real transforms pack their results in another way, so those are left to SciPy.
+    if parts is None or (parts[2] and module.endswith("fftpack")):
         return None
     signature, is_inverse, family = wrapping.parse(parameters), bool(parts[1]), parts[2]
 
@@ -66,10 +67,7 @@ class _Transform:
         lengths = [None] * len(axes) if lengths is None else lengths
         if len(lengths) != len(axes):
             raise ValueError("Shape and axes have different lengths.")
-        for axis in axes:
-            if not -a.ndim <= axis < a.ndim:
-                raise np.exceptions.AxisError(axis, a.ndim)
-        self.kind, self.axes = kind, [axis % a.ndim for axis in axes]
+        self.kind, self.axes = kind, [as_axis(axis, a.ndim) for axis in axes]
         given = [a.shape[axis] for axis in self.axes]
         if kind != "C2C" and not given:
             raise IndexError("a real transform needs an axis")
@@ -138,7 +136,7 @@ class _Transform:
             order: Any = self.order if is_at_once else "C"
             return np.asarray(found.swapaxes(swapped, -1), self.dtypes[1], order)
 
-        _engine()  # What an import allocates is not to lie in the device's memory.
+        _engine()  # Imported before the call, inside which NumPy allocates the device's memory.
         result = Call(None, is_at_once)(on_host, [a], {})
         return result.swapaxes(swapped, -1) if is_swapped else result
 
@@ -154,7 +152,7 @@ class _Transform:
         options = {"overwrite_x": True} if overwrite and module is not np.fft else {}
         source = x.astype(self.dtypes[0], copy=False)
         found = getattr(module, name)(source, self.lengths, self.axes, unscaled, **options)
-        if (norm or "backward") != unscaled:  # As in CuPy, once and last, so 32 / 32 is 1.
+        if (norm or "backward") != unscaled:  # Scaled once, at the end, to round as CuPy does.
             count = math.prod(self.lengths)
             found *= 1 / (math.sqrt(count) if norm == "ortho" else count)
         return found

@@ -83,6 +83,8 @@ def _is_default(value: Any, default: Any) -> bool:
 
 
 class _Function:
+    """One wrapped function. `ours` are CuPy's parameters, and `theirs` NumPy's or SciPy's."""
+
     def __init__(self, name: str, parameters: str, host: Callable[..., Any]) -> None:
         self.name, self.host, self.signature = name, host, parse(parameters)
         ours = self.signature.parameters
@@ -160,7 +162,7 @@ class _Function:
         if (
             name == "structure"
             and type(value) is tuple
-            and self.name.startswith(differences.TAKE_A_BOX)
+            and self.name.startswith(differences.STRUCTURE_MAY_BE_A_SHAPE)
         ):
             return {name: np.ones(value, bool)}
         if name == "axis" and isinstance(value, list):
