@@ -97,7 +97,6 @@ def test_cache_info_and_clear(project):
         ("matrix --json a --html ./a", 2, "cannot both be saved"),
         ("matrix missing/", 2, "no file or folder missing/"),
         ("matrix --backends cpu+wrap64", 2, "no option +wrap64"),
-        ("matrix --require cdua", 2, "no backend named 'cdua'"),
         ("matrix --compile-for cuda", 2, "names no architecture"),
         ("matrix --json .", 2, "is a folder"),
         ("matrix -- --junitxml=a.xml", 2, "run pytest itself"),

@@ -204,14 +204,7 @@ def test_a_process_that_hangs_outside_a_test_is_stopped(project):
         "import runpy, unigpu.testing._column_run as run; run._ALLOWANCE_S = 2; "
         "runpy.run_module('unigpu', run_name='__main__')"
     )
-    result = subprocess.run(
-        [sys.executable, "-c", impatient, "matrix", ".", "--backends=cpu", "--timeout=1"],
-        cwd=project.folder,
-        env=project.environment,
-        capture_output=True,
-        text=True,
-        timeout=20,
-    )
+    result = project.python("-c", impatient, "matrix", ".", "--backends=cpu", "--timeout=1")
     assert (result.returncode, "outside any test (--timeout)" in result.stdout) == (1, True)
 
 

@@ -13,7 +13,7 @@ from _unigpu_pytest.flags import FLAGS
 from unigpu.backend.errors import UnavailableError
 from unigpu.backend.specs import parse_spec
 from unigpu.testing import _coverage, _report, _summary
-from unigpu.testing._columns import choose_columns, covers
+from unigpu.testing._columns import covers
 from unigpu.testing._matrix import run_matrix
 from unigpu.testing._output import Files
 from unigpu.testing._plan import Plan
@@ -90,9 +90,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _run(arguments: argparse.Namespace) -> tuple[Report, bool]:
-    all_tests = arguments.all_tests or arguments.cupy
-    lists = (arguments.backends, arguments.require, arguments.compile_for)
-    columns = choose_columns(*(text or "" for text in lists), all_tests=all_tests)
+    plan = Plan.from_flags(arguments)
     for path in arguments.paths:
         if not Path(path.partition("::")[0]).exists():
             raise ValueError(f"there is no file or folder {path}")
@@ -100,9 +98,8 @@ def _run(arguments: argparse.Namespace) -> tuple[Report, bool]:
         raise ValueError("for JUnit XML run pytest itself, which takes these flags as --unigpu-...")
     if importlib.util.find_spec("pytest") is None:
         raise UnavailableError("running tests needs pytest: pip install pytest")
-    is_conformance = not arguments.paths and not all_tests
+    is_conformance = not arguments.paths and not plan.all_tests
     jobs = arguments.jobs or (len(os.sched_getaffinity(0)) if is_conformance else 1)
-    plan = Plan(columns, all_tests, arguments.cupy)
     return run_matrix(
         plan, arguments.paths, arguments.passed_on, jobs=jobs, timeout_s=arguments.timeout
     )
@@ -140,5 +137,5 @@ def _ran_a_test(column: ColumnReport) -> bool:
 
 def _positive(text: str) -> int:
     if not text.isdecimal() or not 0 < int(text) < 10**9:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0 and below 10**9")
     return int(text)

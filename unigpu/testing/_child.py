@@ -84,7 +84,7 @@ class _Child:
         return None
 
     @pytest.hookimpl(tryfirst=True, specname="pytest_make_collect_report")
-    def pytest_pass_over_fatal(self, collector: pytest.Collector) -> pytest.CollectReport | None:
+    def pytest_skip_fatal_files(self, collector: pytest.Collector) -> pytest.CollectReport | None:
         if isinstance(collector, pytest.File) and row_of(collector) in self._fatal_files:
             return pytest.CollectReport(collector.nodeid, "passed", None, [])
         return None

@@ -57,7 +57,7 @@ class ColumnRun:
         self.finished = False
         self._plan = replace(plan, columns=[column, *plan.targets])
         self._invocation = invocation
-        self._known: ColumnReport | None = None
+        self._preflight: ColumnReport | None = None
         self._importing: str | None = None
         self._all_columns = report
         self._timeout_s = timeout_s
@@ -73,13 +73,13 @@ class ColumnRun:
         self._done: tuple[int, bool] | None = None
 
     def poll(self) -> None:
-        """Starts a process, or takes in its news."""
+        """Starts a process if none is running, and otherwise reads what it has reported."""
         if self._process is None:
             self._start()
             return
         status = self._process.poll()
         for kind, value in self._journal.read_new():
-            self._take(kind, value)
+            self._handle_entry(kind, value)
         if status is not None:
             self._ended(status, _describe_exit(status))
         elif self._timeout_s:
@@ -92,15 +92,15 @@ class ColumnRun:
         """Ends the column early, keeping what it has so far."""
         self._kill()
         if not self.finished:
-            self._break("interrupted" + (f" during {self.test}" if self.test else ""))
+            self._mark_broken("interrupted" + (f" during {self.test}" if self.test else ""))
 
     def _start(self) -> None:
-        if self._known is None:
-            self._known = self.column.report()
+        if self._preflight is None:
+            self._preflight = self.column.report()
             if self._plan.all_tests:  # Even conftest.py may use the device.
-                self._known = preflight(self.column, self._plan.cupy)
-            self.report.absorb(self._known)
-        if self._known.state != "ran":
+                self._preflight = preflight(self.column, self._plan.cupy)
+            self.report.absorb(self._preflight)
+        if self._preflight.state != "ran":
             self.finished = True
             return
         invocation = self._invocation
@@ -109,12 +109,12 @@ class ColumnRun:
             *("-m", "pytest", "-p", "unigpu.testing._child"),
             f"--matrix-journal={self._journal.path}",
             f"--matrix-plan={self._plan.to_json()}",
-            f"--matrix-known={json.dumps(asdict(self._known))}",
+            f"--matrix-known={json.dumps(asdict(self._preflight))}",
             *("--continue-on-collection-errors", "--capture=sys", "--color=no"),
             *("--verbosity=-1", "--tb=short", "--no-summary"),
             *invocation.arguments,
         ]
-        variables = variables_for(self._known, invocation.environment)
+        variables = variables_for(self._preflight, invocation.environment)
         self._tried_by_earlier_processes = self._tried
         self._output_start, self._done = 0, None
         self._began = time.monotonic()
@@ -129,7 +129,7 @@ class ColumnRun:
                 process_group=0,
             )
 
-    def _take(self, kind: str, value: Any) -> None:
+    def _handle_entry(self, kind: str, value: Any) -> None:
         if kind == "importing":
             self._importing, self._output_start = value
         elif kind == "collected":
@@ -173,20 +173,20 @@ class ColumnRun:
         elif self.report.state != "ran":
             self.finished = True
         elif self._done is None or self._done[0] != status:
-            self._break(f"pytest {how}\n{output}")
+            self._mark_broken(f"pytest {how}\n{output}")
         elif status in (_PYTEST_OK, _PYTEST_NO_TESTS) and not self.report.results:
-            self._break("no test was selected" if self._plan.all_tests else _NO_FIXTURE)
+            self._mark_broken("no test was selected" if self._plan.all_tests else _NO_FIXTURE)
         elif status == _PYTEST_OK and self._tried < self.total:
-            self._break(f"pytest stopped after {self._tried} of {self.total} tests\n{output}")
-        elif status in (_PYTEST_OK, _PYTEST_NO_TESTS) or self._explains(status):
+            self._mark_broken(f"pytest stopped after {self._tried} of {self.total} tests\n{output}")
+        elif status in (_PYTEST_OK, _PYTEST_NO_TESTS) or self._accounts_for(status):
             if self._tried < self.total:  # As `-x` asks, which may be in the project's settings.
                 warning = f"pytest stopped after {self._tried} of {self.total} tests"
                 self.report.absorb(self.column.report(warnings=[warning]))
             self.finished = True
         else:
-            self._break(f"pytest {how}\n{output}")
+            self._mark_broken(f"pytest {how}\n{output}")
 
-    def _explains(self, status: int) -> bool:
+    def _accounts_for(self, status: int) -> bool:
         """Whether the report shows a failure that accounts for pytest's exit status."""
         columns = [c for c in self._all_columns.values() if c is self.report or c.compile_only]
         return status == _PYTEST_FAILED and any(column.failed for column in columns)
@@ -194,7 +194,7 @@ class ColumnRun:
     def _fail(self, row: str, log: str) -> None:
         self.report.absorb(self.column.report(results={row: Result("failed", 0, clip(log))}))
 
-    def _break(self, reason: str) -> None:
+    def _mark_broken(self, reason: str) -> None:
         self.report.absorb(self.column.report(state="broken", reason=clip(reason.strip(), 4000)))
         self.finished = True
 

@@ -53,8 +53,8 @@ class CompileOnly:
         report = yield
         if report.when == "setup":
             self._set_up = report.passed
-        # A test outside the matrix leaves what it compiled to the next one inside, since that
-        # may use the same module from a cache.
+        # What a test without a column compiled is counted for the next test with one, which may
+        # get the same module from a cache of the project's and so compile nothing itself.
         elif report.when == "teardown" and self._set_up and column_of(item):
             programs, self._unclaimed = self._unclaimed, []
             for name in getattr(item, "fixturenames", ()):
@@ -65,7 +65,7 @@ class CompileOnly:
 
     def _compile_all(self, programs: list[Program], column: Column, row: str) -> ColumnReport:
         try:
-            # A fault of the target or its compiler is none of any one program's.
+            # A bad target or a missing compiler breaks the column, and does not fail each test.
             compiler_for(column.name).identity()
             for program in programs:
                 if (program, column) not in self._results:

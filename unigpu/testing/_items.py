@@ -24,7 +24,8 @@ def takes_device(item: pytest.Item) -> bool:
 
 
 def row_of(node: pytest.Item | pytest.Collector) -> str:
-    """The id in the report. A test's own case may be called `cpu` too, and that stays."""
+    """The id in the report, which is pytest's without the column. If one of the test's own cases
+    is also called `cpu`, that part is kept."""
     column = _parameter(node)
     row = (column and without_column(node.nodeid, column.name)) or node.nodeid
     if node.path.is_relative_to(node.config.rootpath):

@@ -68,7 +68,8 @@ def column_runs(
 
 @contextlib.contextmanager
 def _unwinding_at_signals() -> Iterator[None]:
-    """The children have process groups of their own, so they end only if we unwind."""
+    """Turns SIGTERM and SIGHUP into `KeyboardInterrupt`. The children have process groups of their
+    own, so such a signal misses them, and only our cleanup can end them."""
     ours = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
     if threading.current_thread() is not threading.main_thread():
         ours = []
@@ -95,7 +96,7 @@ def _unwinding_at_signals() -> Iterator[None]:
 
 
 def drive(runs: list[ColumnRun], jobs: int) -> Iterator[None]:
-    """Takes the runs to their end, and yields whenever they may have news."""
+    """Takes the runs to their end, and yields after each round of polling them."""
     while unfinished := [run for run in runs if not run.finished]:
         for run in unfinished[:jobs]:
             run.poll()

@@ -32,7 +32,7 @@ _T = TypeVar("_T")
 class Result:
     """One test in one column. `log` explains a failure or a skip, and may be cut short.
 
-    `findings` are the checker's explanations, which never are.
+    `findings` are the checker's explanations, which are always kept whole.
     """
 
     outcome: str
@@ -98,7 +98,8 @@ def combine(results: Iterable[Result]) -> Result:
 
 
 def merge(reports: Iterable[Report]) -> Report:
-    """Sets reports side by side. Only copies, and absences that another report fills, go."""
+    """Sets reports side by side. It drops exact copies of a column, and an absent column if another
+    report has one of that name."""
     columns: Report = []
     for report in reports:
         columns += [column for column in report if column not in columns]

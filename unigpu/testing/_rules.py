@@ -24,7 +24,7 @@ def allow_for_the_run(config: pytest.Config) -> None:
 @contextmanager
 def allowing_for(item: pytest.Item) -> Iterator[None]:
     with pytest.MonkeyPatch.context() as patch:
-        with suppress(ValueError):  # `check_markers` tells, where a test can fail.
+        with suppress(ValueError):  # `check_markers` reports it later, as the test's failure.
             _add(_marked_rules(item), patch)
         yield
 

@@ -32,7 +32,7 @@ class Runner:
         self.lost_in: dict[Column, str] = {}
         """For each column whose device is lost, the test in which that happened."""
         self._record = record
-        """It is told of a broken column that no test's failure has shown."""
+        """Is called for a broken column that has not made any test fail."""
         self._reported: dict[str, ColumnReport] = {}
         self._unnoticed: list[ColumnReport] = []
         self._devices: dict[Column, Device] = {}
@@ -76,7 +76,7 @@ class Runner:
         column = collector.config.stash.get(COLUMN_OF_EVERY_TEST, None)
         errors: list[Exception] = []
         if column and os.environ.get("UNIGPU_BACKEND") != column.name:
-            self._take_back(column)
+            self._restore_backend(column)
         # Opening a device here would come before a later conftest.py has configured it.
         if column and _selection._state.devices and self._state(column).state == "ran":
             errors = self._drain(column, collector.nodeid)
@@ -89,8 +89,9 @@ class Runner:
             report.__dict__["unigpu_findings"] = findings_in([raised and raised.value, *errors])
         return report
 
-    def _take_back(self, column: Column) -> None:
-        """The project has chosen a backend. What it made there would pass for this column's."""
+    def _restore_backend(self, column: Column) -> None:
+        """Undoes a project's own setting of UNIGPU_BACKEND. If it has already opened that device,
+        the column is broken, since its tests would run there under this column's name."""
         chosen = os.environ.get("UNIGPU_BACKEND")
         os.environ["UNIGPU_BACKEND"] = column.name
         opened = list(_selection._state.devices.values())
@@ -146,7 +147,7 @@ class Runner:
             if self._unwaited and self._failed:
                 # Often the cause of the failure, which would otherwise hide it.
                 item.add_report_section("teardown", "device errors", _describe(self._unwaited))
-        # Also an error of the call, since pytest drops that if a `TestCase` has skipped itself.
+        # This includes errors from the call, which pytest drops if a `TestCase` has skipped itself.
         if self._unwaited and not self._failed:
             _raise_unwaited(self._unwaited[0])
 
@@ -177,7 +178,7 @@ class Runner:
         if findings := findings_in([raised, *self._unwaited]):
             report.__dict__["unigpu_findings"] = findings
         self._unwaited = [error for error in self._unwaited if error is not raised]
-        # The first test's also has what was allowed at import.
+        # Findings that were allowed at import are counted with the first test.
         if allowed := _allowing.allowed - self._counted:
             report.__dict__["unigpu_allowed"] = dict(allowed)
         self._counted = _allowing.allowed.copy()

@@ -11,35 +11,35 @@ import pytest
 
 import unigpu.cupy
 from unigpu.backend.specs import parse_spec
-from unigpu.testing._columns import choose_columns
 from unigpu.testing._compile_only import CompileOnly
 from unigpu.testing._items import COLUMN_OF_EVERY_TEST
 from unigpu.testing._plan import Plan
 from unigpu.testing._preflight import STAND_IN_FOLDER, preflight, variables_for
+from unigpu.testing._pytest_output import ReportWriter, TerminalSummary
 from unigpu.testing._recorder import Recorder
 from unigpu.testing._relay import Relay
 from unigpu.testing._report import STAND_IN, ColumnReport
-from unigpu.testing._reporting import ReportWriter, Summary
 from unigpu.testing._runner import Runner
 
 _SESSION = pytest.StashKey["Session"]()
 
 
 def session_of(config: pytest.Config, option: Namespace) -> Session:
-    """Makes it at the first call, from `option`: the config has none before conftest.py loads."""
+    """The first call makes it. That comes before conftest.py loads, when `config.option` is not
+    yet filled in, so the flags are passed as `option`."""
     if _SESSION not in config.stash:
-        all_tests = option.unigpu_all_tests or option.unigpu_cupy
-        lists = (option.unigpu_backends, option.unigpu_require, option.unigpu_compile_for)
         try:
-            columns = choose_columns(*(text or "" for text in lists), all_tests=all_tests)
+            plan = Plan.from_flags(option, prefix="unigpu_")
         except ValueError as error:
             raise pytest.UsageError(str(error)) from None
-        Session(config, Plan(columns, all_tests, option.unigpu_cupy))
+        Session(config, plan)
     return config.stash[_SESSION]
 
 
 class Session:
-    """Making it settles what `unigpu.device()` and `import cupy` give, if all tests are to run.
+    """The plugin's state in one run of pytest.
+
+    If all tests are to run, making it decides what `unigpu.device()` and `import cupy` give.
 
     `known` is the result of the preflight, in a child whose parent has made it.
     """
@@ -65,7 +65,7 @@ class Session:
                 # This process imports conftest.py too, but runs no test.
                 needs_stand_in = plan.cupy and "cupy" not in sys.modules
                 known = ColumnReport("cpu", cupy=STAND_IN if needs_stand_in else "")
-            _become(known, patch)
+            _join_column(known, patch)
         if plan.targets and not self._relay:
             compile_only = CompileOnly(plan.targets)
             config.add_cleanup(compile_only.close)
@@ -76,9 +76,10 @@ class Session:
         option, report = self._config.option, self.recorder.report
         relays = self._relay is not None and not option.collectonly
         parts: list[object] = [self._relay] if relays else [self.runner, self.recorder]
-        if not hasattr(self._config, "workerinput") and not option.collectonly:
-            parts.append(Summary(report))
-        if not hasattr(self._config, "workerinput") and (option.unigpu_json or option.unigpu_html):
+        is_xdist_worker = hasattr(self._config, "workerinput")
+        if not is_xdist_worker and not option.collectonly:
+            parts.append(TerminalSummary(report))
+        if not is_xdist_worker and (option.unigpu_json or option.unigpu_html):
             try:
                 parts.append(ReportWriter(report, option.unigpu_json, option.unigpu_html))
             except (ValueError, OSError) as error:
@@ -88,7 +89,7 @@ class Session:
         return self.runner
 
 
-def _become(column: ColumnReport, patch: pytest.MonkeyPatch) -> None:
+def _join_column(column: ColumnReport, patch: pytest.MonkeyPatch) -> None:
     for name, value in variables_for(column, os.environ).items():
         patch.setenv(name, value)
     if column.cupy == STAND_IN:

@@ -47,9 +47,9 @@ def _failures(report: Report) -> str:
     for label, column in _summary.labelled(report):
         for test, result in column.results.items():
             if result.outcome == "failed":
-                failures.setdefault((test, _summary.last_error(result.log)), ([], result))[
-                    0
-                ].append(label)
+                key = test, _summary.last_error(result.log)
+                labels, _ = failures.setdefault(key, ([], result))
+                labels.append(label)
     # The few logs go first to errors that differ, since one cause often fails many tests.
     first_with = {error: test for test, error in reversed(failures)}
     ranked = sorted(failures, key=lambda key: first_with[key[1]] != key[0])

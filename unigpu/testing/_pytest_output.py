@@ -12,7 +12,7 @@ from unigpu.testing import _explanations, _output, _summary
 from unigpu.testing._report import ColumnReport
 
 
-class Summary:
+class TerminalSummary:
     """A pytest plugin that puts the checker's findings before pytest's own summary."""
 
     def __init__(self, report: dict[str, ColumnReport]) -> None:
