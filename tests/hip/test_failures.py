@@ -193,6 +193,15 @@ def test_only_a_bad_image_is_a_compile_error(driver, make_fail):
         driver.load_module(b"")
 
 
+def test_a_module_that_fails_to_unload_keeps_its_image(driver, make_fail, monkeypatch):
+    monkeypatch.setattr(driver, "_load_image", lambda image: 64)
+    make_fail("hipModuleUnload", "hipErrorUnknown")
+    module = driver.load_module(b"image")
+    with pytest.raises(unigpu.DriverError):
+        driver.unload_module(module)
+    assert driver._images == {module: b"image"}
+
+
 def test_an_image_for_another_gpu_is_refused(driver):
     other = "hip:gfx1200" if "gfx1200" not in driver.info.target else "hip:gfx90a"
     binary = unigpu.compile("__global__ void kernel() {}", target=other)

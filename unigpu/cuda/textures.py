@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from unigpu._vendor.context import Context
 from unigpu.backend import TextureFormat
+from unigpu.backend.errors import Error
 
 _ELEMENTS = {
     "float32": "FLOAT",
@@ -19,6 +21,9 @@ _ELEMENTS = {
 
 # Marks for the object in a handle's high half: see unigpu/detail/textures_nvidia.h.
 _FOR_SAMPLING, _FOR_FETCHING = 1 << 61, 1 << 62
+
+_Release = tuple[str, Any]
+"""The name of the driver's call, and the handle to give it."""
 
 
 class _Object(NamedTuple):
@@ -34,6 +39,8 @@ class CudaTextures:
     def __init__(self, context: Context, bindings: Any) -> None:
         self._call, self._release, self._bindings = context.call, context.release, bindings
         self._textures: dict[int, tuple[TextureFormat, list[_Object]]] = {}
+        self._unreleased: list[list[_Release]] = []
+        """The calls that are still to be made for each object that is being destroyed."""
 
     def create(self, texture_format: TextureFormat) -> int:
         objects: list[_Object] = []
@@ -91,17 +98,29 @@ class CudaTextures:
         try:
             handle = self._call("TexObjectCreate", resource, self._sampling(texture_format), None)
         except BaseException:
-            self._free(memory, is_array)
+            self._release_in_turn([_freeing(memory, is_array)])
             raise
         return _Object(int(handle), memory, is_array)
 
     def _destroy(self, objects: list[_Object]) -> None:
         for handle, memory, is_array in objects:
-            self._release("TexObjectDestroy", handle)
-            self._free(memory, is_array)
+            self._release_in_turn([("TexObjectDestroy", handle), _freeing(memory, is_array)])
 
-    def _free(self, memory: Any, is_array: bool) -> None:
-        self._release("ArrayDestroy" if is_array else "MemFree", memory)
+    def _release_in_turn(self, releases: list[_Release]) -> None:
+        """What the driver refuses is tried again here, with the next texture's release.
+
+        Raising would make the core repeat `destroy`, when the handle may be a new texture's.
+        """
+        self._unreleased.append(releases)
+        with contextlib.suppress(IndexError):  # Another thread took the last.
+            for _ in range(len(self._unreleased)):
+                left = self._unreleased.pop(0)
+                try:
+                    while left:
+                        self._release(*left[0])
+                        del left[0]
+                except Error:
+                    self._unreleased.append(left)
 
     def _sampling(self, texture_format: TextureFormat) -> Any:
         bindings = self._bindings
@@ -119,6 +138,10 @@ class CudaTextures:
             + bindings.CU_TRSF_NORMALIZED_COORDINATES * texture_format.is_normalized
         )
         return sampling
+
+
+def _freeing(memory: Any, is_array: bool) -> _Release:
+    return "ArrayDestroy" if is_array else "MemFree", memory
 
 
 def _kinds_of_memory(texture_format: TextureFormat) -> list[bool]:
