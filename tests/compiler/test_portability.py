@@ -2,6 +2,7 @@
 
 import warnings
 
+import numpy as np
 import pytest
 
 import unigpu
@@ -56,8 +57,10 @@ def test_a_late_instance_keeps_the_modules_warp_size():
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ('asm("mov.u32 %0, %%laneid;" : "=r"(*(int*)p));', "Inline PTX"),
-        ('asm volatile("ex2.approx.f32 %0, %1;" : "=f"(p[0]) : "f"(p[1]));', "Inline PTX"),
+        ('asm("mov.u32 %0, %%smid;" : "=r"(*(int*)p));', "`mov.u32 %0, %smid` has no trans"),
+        ('asm("add.rz.f32 %0, %1, %1;" : "=f"(p[0]) : "f"(p[1]));', "Inline PTX"),
+        ('asm("addc.u32 %0, %0, 1;" : "+r"(*(int*)p));', "a carry stays within it"),
+        ('asm("mov.u32 %0, 1;" : "=r"(*p));', "type of an asm operand"),
         ("*p = tex2DLayered<float>(cudaTextureObject_t(), 0.f, 0.f, 0);", "no surfaces.* layers"),
         ("*p = surf2Dread<float>(cudaSurfaceObject_t(), 0, 0);", "no surfaces"),
         ("nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> f;", "Tensor cores"),
@@ -67,6 +70,30 @@ def test_a_late_instance_keeps_the_modules_warp_size():
 def test_what_a_backend_cannot_do_is_named(body, message):
     with pytest.raises(unigpu.CompileError, match=rf"(?s)<source>:2.*{message}"):
         unigpu.compile(f"__global__ void k(float* p) {{\n{body}\n}}", target="cpu")
+
+
+def test_ptx_in_a_file_with_host_code_keeps_its_lines_and_asks_for_32_lanes():
+    source = """
+        #include <vector>
+        __global__ void k(int* out) {
+            if (out) asm("mov.u32 %0, "
+                         "%%laneid;"
+                         : "=r"(out[threadIdx.x]));
+            else LAST;
+        }
+        int main() { asm("rdtsc"); k<<<1, 64>>>(std::vector<int>(64).data()); }"""
+    device = unigpu.device("cpu+warp64")
+    with pytest.warns(unigpu.PortabilityWarning, match="lanes in PTX"):
+        kernel = device.compile(source, defines={"LAST": "__vabs2(0)"})["k"]
+    kernel(out := device.empty(64, np.int32), grid=1, block=64)
+    assert out.to_numpy().tolist() == [*range(32)] * 2
+    with pytest.raises(unigpu.CompileError, match=r"<source>:7.*LAST"):
+        device.compile(source, warp_size=32)
+
+
+def test_nvrtc_takes_designated_initialisers(nvrtc):
+    source = "struct S { int a, b; }; __global__ void k(S* p) { *p = S{.a = 1, .b = 2}; }"
+    assert list(unigpu.compile(source, target=nvrtc)._catalog.kernels) == ["k"]
 
 
 @pytest.mark.parametrize("attribute", ["ext_vector_type(4)", "__vector_size__(16)"])

@@ -77,11 +77,6 @@ def test_source_may_define_curands_names_by_hiprands(cpu, value_of):
     [
         ("", "curandStateMRG32k3a state; curand_init(1, 2, 3, &state)", "MRG32k3a"),
         ("hiprandStateMtgp32_t* state", "hiprand_normal(state)", "MTGP32"),
-        (
-            "curandDirectionVectors32_t* vectors, curandStateSobol32* state",
-            "curand_init(*vectors, 0, state)",
-            "Sobol",
-        ),
         ("curandState* state", "curand_poisson(state, 4)", "Poisson"),
     ],
 )

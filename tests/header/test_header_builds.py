@@ -34,7 +34,7 @@ def test_every_header_builds_without_a_warning(target, standard):
 def test_the_users_short_macros_break_no_header():
     roots = [PACKAGE / "include" / name for name in ("compat", "toolkit", "libraries/standard")]
     names = [path.relative_to(root) for root in roots for path in root.rglob("*") if path.is_file()]
-    source = "".join(f"#include <{name}>\n" for name in sorted(names) if "mma" not in name.name)
+    source = "".join(f"#include <{name}>\n" for name in sorted(names) if "rocwmma" not in name.name)
     defines = dict.fromkeys(string.ascii_uppercase, "float")
     assert unigpu.compile(source, target="cpu", defines=defines).log == ""
 
@@ -91,7 +91,11 @@ def test_a_ballot_of_64_lanes_acts_as_an_integer():
 @pytest.mark.parametrize(
     ("preamble", "body", "message"),
     [
-        ("#include <mma.h>", "", "tensor cores"),
+        (
+            "#include <mma.h>\nusing namespace nvcuda::wmma;",
+            "fragment<accumulator, 16, 16, 4, float> sum",
+            "no fragment of this shape",
+        ),
         ("#include <rocwmma/rocwmma.hpp>", "", "rocWMMA"),
         (
             "#include <cooperative_groups.h>",

@@ -75,9 +75,9 @@ def warn_about(binary: Binary, name: str) -> None:
     messages = list(binary._catalog.warnings)
     if binary._catalog.is_adapted:
         messages.append(
-            f"{name} passes a 32-bit mask to a warp function, or uses CUB's default warp, so on "
-            f"{binary.target} it runs with logical warps of 32 lanes. Pass warp_size=32 to ask for "
-            "that, or use 64-bit masks."
+            f"{name} passes a 32-bit mask to a warp function, or uses CUB's default warp, wmma or "
+            f"lanes in PTX, so on {binary.target} it runs with logical warps of 32 lanes. Pass "
+            "warp_size=32 to ask for that, or use 64-bit masks."
         )
     for message in messages:
         warn_user(message)

@@ -25,6 +25,9 @@ _ERROR = re.compile(
     re.MULTILINE,
 )
 STANDARD_LIBRARY = re.compile(r"unigpu/(?:std/\w+\.h|include/(?:compat|libraries/standard)/\w+)$")
+ASSEMBLY = re.compile(
+    r"(?i)\basm\b|__asm|inline assembl|assembler messages|no such instruction|<inline asm>"
+)
 _REQUIRED_FROM = re.compile(r"(?m)^(\S.*?):(\d+):\d+: +required from here")
 _REQUESTED_HERE = re.compile(r"(?m)^(\S.*?):(\d+):\d+: note: .* requested here")
 _AT_LINE = re.compile(r"(?m) at line (\d+) of (.+)$")
@@ -46,10 +49,11 @@ _NVIDIAS_HEADER = r"(cuda|cub|thrust|nv|crt|cooperative_groups)/.*|(cu|nv|mma|co
 # What a log shows, whether NVIDIA's compiler has the feature, and what to tell the user.
 _EXPLANATIONS = (
     (
-        r"(?i)\basm\b|__asm|inline assembl|assembler messages|no such instruction|<inline asm>",
+        ASSEMBLY.pattern,
         True,
-        "Inline PTX runs only on NVIDIA GPUs. Put it under `#ifdef UNIGPU_CUDA`, with a C++ "
-        "version for the other backends.",
+        "Inline PTX is translated for this backend only if unigpu knows all the instructions of "
+        "the statement, and a carry stays within it. Put other PTX under `#ifdef UNIGPU_CUDA`, "
+        "with a C++ version for the other backends.",
     ),
     (
         r"\bsurf(1D|2D|3D|Cubemap)|\btex(Cubemap|\dD(Layered|Lod|Grad|gather))|\btexture\s*<",
@@ -58,10 +62,10 @@ _EXPLANATIONS = (
         "surfaces, texture references, layers, mipmaps, cubemaps or gathers.",
     ),
     (
-        r"\bwmma\b|\bnvcuda\b|\bmma\.h|rocwmma|__builtin_amdgcn_mfma",
+        r"\bnvcuda\b|wmma::experimental|rocwmma|__builtin_amdgcn_mfma",
         True,
-        "Tensor cores are not portable. Put their code under `#ifdef UNIGPU_CUDA` or "
-        "`#ifdef UNIGPU_HIP`, with plain loops for the other backends.",
+        "Tensor cores are portable only through nvcuda::wmma of <mma.h>, with elements of 8 bits "
+        "or more. Put other code for them under `#ifdef UNIGPU_CUDA` or `#ifdef UNIGPU_HIP`.",
     ),
     (
         r"<<<|\bcuda(Malloc|Memcpy|Free)|\bhip(Malloc|Memcpy|Free|LaunchKernelGGL)",

@@ -2,8 +2,9 @@
 
 1. The compiler's preprocessor reads the files, which shows what they hold and which they are.
 2. The source is compiled as it stands, so that what compiles that way never changes.
-3. If that fails, it is compiled as nvcc would see it, without its host code.
-4. If a 32-bit mask meets 64 lanes, all of this is done again with logical warps of 32.
+3. If that fails off cuda, its inline PTX is rewritten, and SIMD intrinsics are supplied.
+4. If that fails, it is compiled as nvcc would see it, without its host code.
+5. If a 32-bit mask meets 64 lanes, all of this is done again with logical warps of 32.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import contextlib
 import functools
 import tempfile
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 from unigpu._compiler import diagnostics
@@ -19,11 +21,17 @@ from unigpu._compiler.binary import Binary
 from unigpu._compiler.catalog.census import Census, NotAKernelError, plain_request
 from unigpu._compiler.catalog.entries import Catalog
 from unigpu._compiler.program import Program
-from unigpu._compiler.source.as_nvcc import OWN_PREFIX, AsNvcc, without_unused_host_variables
+from unigpu._compiler.source import nvidia_only
+from unigpu._compiler.source.as_nvcc import (
+    OWN_PREFIX,
+    AsNvcc,
+    with_nvidias_built_ins,
+    without_unused_host_variables,
+)
 from unigpu._compiler.source.by_name import NamedHeaders, has_no_directives
 from unigpu._compiler.source.declarations import UnbalancedError
 from unigpu._compiler.source.files import Dependencies, Files
-from unigpu._compiler.source.host_code import has_main
+from unigpu._compiler.source.host_code import has_main, is_for_nvcc
 from unigpu._compiler.source.macro_limit import require_bounded_macros
 from unigpu._compiler.source.unit import Unit, opening
 from unigpu._compiler.source.workspace import Workspace
@@ -85,8 +93,10 @@ class _Translation:
 
     def _compile(self, warp_size: int) -> tuple[CompileResult, Catalog]:
         start = opening(self._program, warp_size, self._compiler.warp_size)
+        standing = None
         try:
-            census = Census(self._program, self._compiler, self._as_it_stands(start))
+            standing = self._as_it_stands(start)
+            census = Census(self._program, self._compiler, standing)
             compiled = self._take(census, warp_size)
             if self._preprocessor and has_main(census.hints.declarations):
                 # On cpu, the constructors of the host's variables would run at loading.
@@ -101,6 +111,13 @@ class _Translation:
             if self._preprocessor is None:
                 raise
             first = error
+        if standing and (unit := self._with_nvidias_built_ins(standing, start)):
+            try:
+                return self._take(Census(self._program, self._compiler, unit), warp_size)
+            except NotAKernelError:
+                raise
+            except CompileError as error:
+                first = error
         try:
             return self._compile_as_nvcc(start, warp_size)
         except (UnbalancedError, UnsupportedError):
@@ -125,10 +142,24 @@ class _Translation:
                 )
         return self._named_headers.unit(start)
 
+    def _with_nvidias_built_ins(self, standing: Unit, start: str) -> Unit | None:
+        """None if it needs none, or if it has host code, which the next step deals with too."""
+        if self._is_nvidia or not nvidia_only.is_used(standing.code):
+            return None
+        with contextlib.suppress(UnbalancedError, UnsupportedError):
+            if not is_for_nvcc(standing.code):
+                unit = (
+                    standing if standing.include_dirs else self._open_workspace().read(start).unit
+                )
+                return with_nvidias_built_ins(unit, start)
+        return None
+
     def _compile_as_nvcc(self, start: str, warp_size: int) -> tuple[CompileResult, Catalog]:
         reading = self._open_workspace().read(start, as_nvcc=True)
         try:
-            source = AsNvcc(reading, start, is_relocatable=self._program.relocatable)
+            source = AsNvcc(
+                reading, start, is_relocatable=self._program.relocatable, is_nvidia=self._is_nvidia
+            )
         except UnbalancedError as error:
             if not reading.host_headers:  # The compiler has then said it better.
                 raise
@@ -137,7 +168,8 @@ class _Translation:
             raise CompileError(message, message) from None
         while True:
             try:
-                return self._take(Census(self._program, self._compiler, source.unit()), warp_size)
+                program = replace(self._program, standard=source.standard(self._program.standard))
+                return self._take(Census(program, self._compiler, source.unit()), warp_size)
             except NotAKernelError:
                 raise
             except CompileError as error:

@@ -58,8 +58,11 @@ class Hints:
 
     @property
     def assumes_32_lanes(self) -> bool:
-        """Whether it plainly has the mask `0xffffffff`, or leaves a warp's size to NVIDIA's CUB."""
+        """Whether it plainly has the mask `0xffffffff`, wmma, or CUB's default warp."""
         code = self._code
+        defines_wmma = "mma_sync" in self._by_name
+        if self.mentions("nvcuda") and self.mentions("mma_sync") and not defines_wmma:
+            return True
         if _DEFAULT_WARP.search(code) and self.mentions("cub") and not self.mentions("hipcub"):
             return True
         # With `if constexpr` it may choose its masks by the warp's size, as the compiler will tell.

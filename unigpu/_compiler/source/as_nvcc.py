@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from unigpu._compiler.diagnostics import STANDARD_LIBRARY, Diagnostic, errors_in
-from unigpu._compiler.source import gnu_extensions, shipped
+from unigpu._compiler.diagnostics import ASSEMBLY, STANDARD_LIBRARY, Diagnostic, errors_in
+from unigpu._compiler.source import gnu_extensions, inline_ptx, nvidia_only, shipped
 from unigpu._compiler.source.code import Code
 from unigpu._compiler.source.declarations import Declaration, UnbalancedError, declarations
 from unigpu._compiler.source.host_code import DeviceCode, is_for_nvcc
@@ -29,14 +30,17 @@ _LONG_ON_LINUX = {
     **dict.fromkeys(("uint64_t", "uintptr_t"), "unsigned long"),
 }
 _PAIR_OF_ONE_NUMBER = re.compile(r"\b(?:__)?half2(?=\s*\(\s*-?[0-9.]+f?\s*\))")
+_DESIGNATOR = re.compile(r"(?m)(?:^|[{,])\s*+\.[A-Za-z_]\w*\s*=(?!=)")
 _UNROLL = re.compile(r"(?m)^#pragma\s+unroll\b(.+)")
 
 
 class AsNvcc:
     """Raises `UnbalancedError`."""
 
-    def __init__(self, reading: Reading, opening: str, *, is_relocatable: bool) -> None:
-        self._reading, self._opening = reading, opening
+    def __init__(
+        self, reading: Reading, opening: str, *, is_relocatable: bool, is_nvidia: bool
+    ) -> None:
+        self._reading, self._opening, self._is_nvidia = reading, opening, is_nvidia
         self._device_code = DeviceCode(
             reading.unit.code,
             wanted=" ".join(reading.unit.spellings.values()),
@@ -46,7 +50,11 @@ class AsNvcc:
         )
         self._renamed = set(_LONG_ON_LINUX)
         self._hidden_in_std: set[str] = set()
-        self._lacks_gnu_extensions = False
+        self._lacks_gnu_extensions = self._lacks_designators = False
+
+    def standard(self, asked: int) -> int:
+        """nvcc takes `{.x = 1}` in any C++, and NVRTC only from C++20 on."""
+        return max(asked, 20) if self._lacks_designators else asked
 
     def unit(self) -> Unit:
         original = self._reading.unit
@@ -68,8 +76,9 @@ class AsNvcc:
             if name not in declared
         )
         typedefs += self._host_types(used)
+        includes, code = ("", code) if self._is_nvidia else nvidia_only.supplied(code)
         return Unit(
-            f"{self._opening}{typedefs}{_as_source(code)}",
+            f"{self._opening}{includes}{typedefs}{_as_source(code)}",
             code,
             is_exact=True,
             include_dirs=original.include_dirs,
@@ -79,7 +88,11 @@ class AsNvcc:
     def learn_from(self, errors: Sequence[Diagnostic]) -> bool:
         """Whether the errors show a way to another unit."""
         code = self._reading.unit.code
-        spans = (span for error in errors for span in code.spans_of(*error.place))
+        spans = [span for error in errors for span in code.spans_of(*error.place)]
+        may_lack_designators = self._is_nvidia and not self._lacks_designators
+        if may_lack_designators and any(_DESIGNATOR.search(code.own, *s) for s in spans):
+            self._lacks_designators = True
+            return True
         if not self._lacks_gnu_extensions and any(
             gnu_extensions.USED.search(code.own, *s) for s in spans
         ):
@@ -103,6 +116,10 @@ class AsNvcc:
         if shown := shown or list(headers if re.search(r"\bstd\b", message) else ()):
             listed = ", ".join(f"<{name}>" for name in shown)
             notes.append(f"Kernels cannot use the headers that were passed over: {listed}.")
+        if not self._is_nvidia and ASSEMBLY.search(log):
+            code = self._reading.unit.code.edited(self._device_code.edits())
+            unknown = itertools.islice(dict.fromkeys(inline_ptx.unknown_instructions(code)), 5)
+            notes += [f"{instruction} has no translation." for instruction in unknown]
         return notes
 
     def _host_types(self, used: set[str]) -> str:
@@ -174,6 +191,12 @@ def without_unused_host_variables(reading: Reading, opening: str) -> Unit | None
         return None
     code = unit.code.edited(part.edits())
     return replace(unit, source=opening + _as_source(code), code=code)
+
+
+def with_nvidias_built_ins(unit: Unit, opening: str) -> Unit:
+    """For a unit that a preprocessor has read, and that does not compile as it stands."""
+    includes, code = nvidia_only.supplied(unit.code)
+    return replace(unit, source=opening + includes + _as_source(code), code=code)
 
 
 def _as_source(code: Code) -> str:

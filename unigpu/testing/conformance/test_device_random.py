@@ -8,8 +8,10 @@ both. For normal numbers it uses other sines and cosines on a GPU, so those have
 import functools
 import hashlib
 import json
+import operator
 import random
 from pathlib import Path
+from statistics import NormalDist
 
 import numpy as np
 import pytest
@@ -145,3 +147,35 @@ def test_uniform_numbers_exclude_zero_and_include_one(unigpu_device):
     out, _ = walk(unigpu_device, "philox", steps, states=states)
     assert out[:2, 0].tolist() == [[2**-33, 2**-33, 1, 1], [2**-54, 1, 0, 0]]
     np.testing.assert_allclose(out[2, 0, :2], [0, np.sqrt(66 * np.log(2))], atol=1e-5)
+
+
+@pytest.mark.parametrize("constant", [0, 0x9E3779B9])
+@pytest.mark.parametrize("bits", [32, 64])
+def test_sobol(unigpu_device, bits, constant):
+    numbers = np.random.default_rng(bits).integers(0, 2**bits, 128 + bits, f"u{bits // 8}")
+    vectors, moves = numbers[128:], numbers[:128].reshape(64, 2)
+    moves[0] = 2**bits - 1, 0  # The position wraps round.
+    words, reals = Guarded(unigpu_device, moves), Guarded(unigpu_device, np.zeros((64, 6)))
+    kernel = module_for(unigpu_device)[f"sobol{bits}"]
+    kernel(unigpu_device.asarray(vectors), constant, words.array, reals.array, grid=1, block=64)
+
+    def word_at(position):
+        gray = (position := position % 2**bits) ^ position >> 1
+        chosen = (int(vector) for bit, vector in enumerate(vectors) if gray >> bit & 1)
+        return functools.reduce(operator.xor, chosen, constant)
+
+    def normal(word, kept):
+        kept = min(kept, bits)
+        lower = min(word, 2**bits - 1 - word)
+        size = NormalDist().inv_cdf(((lower >> bits - kept) + 0.5) / 2**kept)
+        return size if lower == word else -size
+
+    for (start, skip), got, drawn in zip(moves.tolist(), words.read(), reals.read(), strict=True):
+        first, a, b, c, d, e, f = (word_at(start + skip + step) for step in range(1, 8))
+        assert got.tolist() == [word_at(start), first]
+        assert drawn[0] == np.float32(a >> bits - 32) * np.float32(2**-32) + np.float32(2**-33)
+        assert drawn[1] == ((b + 1) / 2**32 if bits == 32 else ((b >> 11) + 0.5) / 2**53)
+        floats = [normal(c, 32), np.exp(1 + normal(e, 32) / 2)]
+        doubles = [normal(d, 53), np.exp(1 + normal(f, 53) / 2)]
+        np.testing.assert_allclose(drawn[2::2], floats, rtol=1e-5, atol=1e-6)
+        np.testing.assert_allclose(drawn[3::2], doubles, rtol=1e-13, atol=1e-14)

@@ -1,5 +1,5 @@
-// cuRAND's device API for the generators XORWOW and Philox4_32_10. The states have NVIDIA's layout,
-// and the integers and uniform numbers have NVIDIA's bits.
+// cuRAND's device API for the generators XORWOW, Philox4_32_10 and Sobol. The states have NVIDIA's
+// layout, and the integers and uniform numbers have NVIDIA's bits.
 #pragma once
 
 // Source files count on these, since NVIDIA's header includes them.
@@ -11,4 +11,5 @@
 #include <unigpu/random/xorwow.h>
 #include <unigpu/random/philox.h>
 #include <unigpu/random/distributions.h>
+#include <unigpu/random/sobol.h>
 #include <unigpu/random/unsupported.h>

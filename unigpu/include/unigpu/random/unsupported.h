@@ -6,14 +6,14 @@ namespace unigpu {
 namespace detail {
 namespace rng {
 
-enum class Generator { mrg32k3a, mtgp32, sobol32, sobol64, scrambled_sobol32, scrambled_sobol64 };
+enum class Generator { mrg32k3a, mtgp32 };
 
 // Each generator has a type of its own, since source may overload on them.
 template <Generator>
 struct UnsupportedState {
   static_assert(sizeof(UnsupportedState*) == 0,
-                "unigpu: the generators MRG32k3a, MTGP32 and Sobol need NVIDIA's curand_kernel.h, "
-                "on cuda. XORWOW and Philox4_32_10 work on every backend");
+                "unigpu: the generators MRG32k3a and MTGP32 need NVIDIA's curand_kernel.h, "
+                "on cuda. XORWOW, Philox4_32_10 and Sobol work on every backend");
 };
 
 template <class Result, class State>
@@ -33,15 +33,9 @@ __device__ Result unsupported_distribution(State*) {
       name##_t;
 UNIGPU_UNSUPPORTED_STATE(curandStateMRG32k3a, mrg32k3a)
 UNIGPU_UNSUPPORTED_STATE(curandStateMtgp32, mtgp32)
-UNIGPU_UNSUPPORTED_STATE(curandStateSobol32, sobol32)
-UNIGPU_UNSUPPORTED_STATE(curandStateSobol64, sobol64)
-UNIGPU_UNSUPPORTED_STATE(curandStateScrambledSobol32, scrambled_sobol32)
-UNIGPU_UNSUPPORTED_STATE(curandStateScrambledSobol64, scrambled_sobol64)
 #undef UNIGPU_UNSUPPORTED_STATE
 
-// Without these, a kernel would fail at its parameters, before it came to the errors above.
-typedef unsigned curandDirectionVectors32_t[32];
-typedef unsigned long long curandDirectionVectors64_t[64];
+// Without this, a kernel would fail at its parameters, before it came to the errors above.
 typedef struct curandDiscreteDistribution_st* curandDiscreteDistribution_t;
 
 #define UNIGPU_UNSUPPORTED_DRAW(Result, name, Parameter)                 \

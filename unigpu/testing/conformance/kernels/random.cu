@@ -139,3 +139,31 @@ __global__ void first_numbers(double* out) {
   put_first_numbers<curandState>(out);
   put_first_numbers<curandStatePhilox4_32_10_t>(out + 3);
 }
+
+// Each thread starts at its own offset in one sequence, and skips ahead once.
+template <class State, class Word, class... Constant>
+__device__ void quasi_walk(Word* vectors, Word* words, double* reals, Constant... constant) {
+  State state;
+  curand_init(vectors, constant..., words[2 * threadIdx.x], &state);
+  words[2 * threadIdx.x] = curand(&state);
+  skipahead(words[2 * threadIdx.x + 1], &state);
+  words[2 * threadIdx.x + 1] = curand(&state);
+  reals += 6 * threadIdx.x;
+  *reals++ = curand_uniform(&state);
+  *reals++ = curand_uniform_double(&state);
+  *reals++ = curand_normal(&state);
+  *reals++ = curand_normal_double(&state);
+  *reals++ = curand_log_normal(&state, 1, 0.5);
+  *reals++ = curand_log_normal_double(&state, 1, 0.5);
+}
+
+#define SOBOL(bits, Word)                                                                 \
+  __global__ void sobol##bits(Word* vectors, Word constant, Word* words, double* reals) { \
+    if (constant) {                                                                       \
+      quasi_walk<curandStateScrambledSobol##bits##_t>(vectors, words, reals, constant);   \
+    } else {                                                                              \
+      quasi_walk<curandStateSobol##bits##_t>(vectors, words, reals);                      \
+    }                                                                                     \
+  }
+SOBOL(32, unsigned)
+SOBOL(64, unsigned long long)
