@@ -66,16 +66,17 @@ def find_headers() -> tuple[Path, ...]:
     cuda-pathfinder would give the first that it finds, even those of another major version.
     """
     library = find_library("nvrtc").resolve()
-    wheels = dict.fromkeys(map(_wheel, ("cuda_runtime", "cuda_cccl")))
+    wheels = dict.fromkeys(map(_wheel, ("cuda_runtime", "cuda_cccl", "cuda_nvcc")))
     roots = [root for wheel in wheels for root in _libraries.wheel_folders(wheel)]
     if not any(library.is_relative_to(root.resolve().parent) for root in roots):
         prefix = library.parent.parent  # A toolkit, or a conda environment.
         roots = [prefix, *prefix.glob("targets/*"), *roots]
-    # PyTorch's wheels bring NVRTC but not CCCL, which cooperative groups need.
+    # PyTorch's wheels bring NVRTC but not CCCL or crt/, which cooperative groups and mma.h need.
     folders = [root / "include" for root in dict.fromkeys([*roots, *_matching_toolkits()])]
     first = [folder for folder in folders if (folder / "cuda_fp16.h").is_file()][:1]
     cccl = [path for folder in folders for path in (folder / "cccl", folder)]
     first += [path for path in cccl if (path / "cuda" / "std").is_dir()][:1]
+    first += [folder for folder in folders if (folder / "crt" / "mma.h").is_file()][:1]
     return tuple(dict.fromkeys(first))
 
 
