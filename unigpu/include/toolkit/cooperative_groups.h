@@ -19,7 +19,7 @@ class thread_group {
     lanes_ ? __syncwarp(lanes_) : __syncthreads(site);
   }
 
-  // No lanes stand for the whole block.
+  // A mask of 0 means the whole block.
   __device__ __forceinline__ explicit thread_group(unigpu::detail::mask_t lanes) : lanes_(lanes) {}
   unigpu::detail::mask_t lanes_;
 };
@@ -187,6 +187,7 @@ class coalesced_group : public unigpu::detail::LaneGroup<coalesced_group> {
 };
 
 __device__ __forceinline__ thread_block this_thread_block() { return {}; }
+__device__ __forceinline__ thread_block_tile<1> this_thread() { return {0, 1}; }
 __device__ __forceinline__ grid_group this_grid() { return {}; }
 __device__ __forceinline__ coalesced_group coalesced_threads(unigpu::detail::Site site = {}) {
   return coalesced_group(unigpu::detail::active_lanes(site));

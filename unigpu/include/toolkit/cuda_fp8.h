@@ -3,6 +3,8 @@
 
 #include <unigpu/detail/float8.h>
 
+#define __CUDA_FP8_TYPES_EXIST__
+
 enum __nv_saturation_t { __NV_NOSAT, __NV_SATFINITE };
 enum __nv_fp8_interpretation_t { __NV_E4M3, __NV_E5M2 };
 

@@ -151,6 +151,9 @@ def ptx_of_type(bits, sign):
         f"{words} setp.lt.{t} p, %1, %2; @p mov.{t} %0, 1; @!p mov.{t} %0, %3; }}": (
             lambda x, y, z: 1 if x < y else z
         ),
+        f"{words} setp.hs.{t} p, %1, %2; not.pred p, p; selp.{t} %0, 1, 2, p; }}": (
+            lambda x, y, _: 1 if x < y else 2
+        ),
         f"add.cc.{t} %0, %1, %2; addc.cc.{t} %0, %3, 0; addc.{t} %0, %0, %1;": (
             lambda x, y, z: (middle := z + (x + y >> bits)) + (middle >> bits) + x
         ),
@@ -181,6 +184,10 @@ PTX_OF_WORDS = {
     "lop3.b32 %0, %1, %2, %3, 0xb8; // A comment; with a semicolon\\n\\t": (
         lambda x, y, z: y & z | ~y & x
     ),
+    "lop3.b32 %0, %1, %2, %3, (0xf0 & 0xcc) | 0xaa;": lambda x, y, z: x & y | z,
+    "{ .reg .b32 r<2>; mov.b32 r1,%1; add.u32 r0, r1, 010 + (%4 << 1); mov.b32%0, r0; }": (
+        lambda x, *_: x + 8 + 0x96 * 2
+    ),
     "prmt.b32 %0, %1, %2, %3;": permuted,
     "shf.l.wrap.b32 %0, %1, %2, %3;": lambda x, y, z: (y << 32 | x) << z % 32 >> 32,
     "shf.r.wrap.b32 %0, %1, %2, %3;": lambda x, y, z: (y << 32 | x) >> z % 32,
@@ -205,7 +212,11 @@ def ptx_of_integers(bits):
         return lambda *words: cut(function(*(cut(word, bits, sign) for word in words)), bits)
 
     rows = [(sign, ptx_of_type(bits, sign)) for sign in "su"] + [("u", PTX_OF_WORDS)] * (bits == 32)
-    return {
+    others = {
+        32: {'PTX_OF("r", "mov.b32 %0, %1;", "r"(Complement{x}))': lambda x, *_: cut(~x, 32)},
+        64: {'PTX_OF("l", "add.s64 %0, %1, %2;", "l"(x), "n"(-3))': lambda x, *_: x - 3},
+    }
+    return others[bits] | {
         f'PTX("{"r" if bits == 32 else "l"}", "{text}")': reading(function, sign)
         for sign, table in rows
         for text, function in table.items()
@@ -225,7 +236,12 @@ def ptx_of_reals(bits):
             lambda x, y, z: z if x < y else -0.5
         ),
     }
+    nan = "0f7fffffff" if bits == 32 else "0d7fffffffffffffff"
+    for name, expected in {"ne": 1e-3, "neu": 0.5, "ltu": 0.5, "num": 1e-3, "nan": 0.5}.items():
+        text = f"{{ .reg .pred p; setp.{name}.{t} p, %1, {nan}; selp.{t} %0, .5, 1e-3, p; }}"
+        rows[text] = lambda *_, expected=expected: expected
     if bits == 32:
+        rows["mul.ftz.rn.f32 %0, %1, %2;"] = lambda x, y, _: x * y
         approximate = {"ex2": math.exp2, "lg2": math.log2, "sin": math.sin, "cos": math.cos}
         approximate |= {"rsqrt": lambda x: x**-0.5, "rcp": lambda x: 1 / x, "sqrt": math.sqrt}
         for name, function in approximate.items():

@@ -21,5 +21,13 @@ __device__ __forceinline__ To bit_cast(const From& from) {
   return to;
 }
 
+// For an access that a GPU needs aligned, and that is made byte by byte here. Binding the reference
+// lets cpu+check report a misaligned address, and costs nothing elsewhere.
+template <size_t Alignment>
+__device__ __forceinline__ void expect_aligned(const void* address) {
+  struct alignas(Alignment) Aligned {};
+  [[maybe_unused]] const Aligned& bound = *static_cast<const Aligned*>(address);
+}
+
 }  // namespace detail
 }  // namespace unigpu

@@ -30,16 +30,30 @@ class Register {
 // An operand of the asm statement. `Held` is the type of register that its constraint names.
 template <class Held, class T>
 __device__ __forceinline__ Register operand(T value) {
-  static_assert(sizeof(T) == sizeof(Held) && is_real<T>::value == is_real<Held>::value,
-                "unigpu: the type of an asm operand must be that of its constraint");
-  return value;
+  if constexpr (__is_class(T)) {
+    // NVIDIA's compiler calls the conversion operator, if the class has just one.
+    Held converted = value;
+    static_assert(is_number<decltype(+value)>::value, "unigpu: an asm operand must be a number");
+    return converted;
+  } else {
+    static_assert(sizeof(T) == sizeof(Held) && is_real<T>::value == is_real<Held>::value,
+                  "unigpu: the type of an asm operand must be that of its constraint");
+    return value;
+  }
 }
 template <class Held, class T>
 __device__ __forceinline__ void result(T& target, Register value) {
+  static_assert(!__is_class(T), "unigpu: an asm operand must be a number");
   typename remove_volatile<T>::type converted = value;
-  operand<Held>(converted);
+  operand<Held>(converted);  // For its check of the type.
   target = converted;
 }
+
+// What a load or a store moves. A GPU faults unless it is aligned as a whole.
+template <class T, int Count>
+struct alignas(sizeof(T) * Count) Vector {
+  T elements[Count];
+};
 
 template <class T>
 constexpr unsigned width = 8 * sizeof(T);
@@ -72,7 +86,7 @@ UNIGPU_PTX(uint64_t, mad_wide, (T a, T b, uint64_t c), mul_wide(a, b) + c)
 UNIGPU_PTX(T, bit_and, (T a, T b), a& b)
 UNIGPU_PTX(T, bit_or, (T a, T b), a | b)
 UNIGPU_PTX(T, bit_xor, (T a, T b), a ^ b)
-UNIGPU_PTX(T, bit_not, (T a), ~a)
+UNIGPU_PTX(T, bit_not, (T a), a ^ T(-1))
 UNIGPU_PTX(T, shl, (T a, unsigned by), by < width<T> ? uint64_t(a) << by : 0)
 UNIGPU_PTX(T, shr, (T a, unsigned by), by < width<T> ? a >> by : a >> (width<T> - 1) >> 1)
 UNIGPU_PTX(unsigned, popc, (T a), __popcll(a))
@@ -89,6 +103,19 @@ UNIGPU_PTX(bool, setp_lt, (T a, T b), a < b)
 UNIGPU_PTX(bool, setp_le, (T a, T b), a <= b)
 UNIGPU_PTX(bool, setp_gt, (T a, T b), a > b)
 UNIGPU_PTX(bool, setp_ge, (T a, T b), a >= b)
+UNIGPU_PTX(bool, setp_lo, (T a, T b), a < b)
+UNIGPU_PTX(bool, setp_ls, (T a, T b), a <= b)
+UNIGPU_PTX(bool, setp_hi, (T a, T b), a > b)
+UNIGPU_PTX(bool, setp_hs, (T a, T b), a >= b)
+UNIGPU_PTX(bool, setp_num, (T a, T b), a == a && b == b)
+// These are true for NaN.
+UNIGPU_PTX(bool, setp_nan, (T a, T b), !setp_num(a, b))
+UNIGPU_PTX(bool, setp_equ, (T a, T b), !setp_ne(a, b))
+UNIGPU_PTX(bool, setp_neu, (T a, T b), a != b)
+UNIGPU_PTX(bool, setp_ltu, (T a, T b), !(a >= b))
+UNIGPU_PTX(bool, setp_leu, (T a, T b), !(a > b))
+UNIGPU_PTX(bool, setp_gtu, (T a, T b), !(a <= b))
+UNIGPU_PTX(bool, setp_geu, (T a, T b), !(a < b))
 #undef UNIGPU_PTX
 
 // A bit field's start and length count modulo 256.
@@ -103,7 +130,7 @@ __device__ __forceinline__ T bfi(T field, T into, uint8_t start, uint8_t length)
   return (into & ~mask) | (shl(field, start) & mask);
 }
 
-// Bit (a, b, c) of `table` is the result for those bits of the operands.
+// `table` is a truth table: its bit 4 a + 2 b + c is the result for the operands' bits a, b and c.
 template <class T>
 __device__ __forceinline__ T lop3(T a, T b, T c, uint8_t table) {
   T chosen = 0;
@@ -143,7 +170,8 @@ __device__ __forceinline__ float flushed(float x) {
   return bit_cast<float>(bits & 0x7f800000 ? bits : bits & 0x80000000);
 }
 
-// PTX is written for 32 lanes, so whatever names a lane gets the module warps of that size.
+// PTX is written for 32 lanes. In a module with 64, the check here fails, and the compiler layer
+// then compiles the module again with warps of 32.
 template <class Mask = unsigned>
 __device__ __forceinline__ unsigned lane() {
   require_whole_mask<Mask>();
@@ -152,7 +180,8 @@ __device__ __forceinline__ unsigned lane() {
 
 enum class Shuffle { up, down, bfly, idx };
 
-// `bounds` has a mask of the segment's bits above the last lane that may be read.
+// Bits 8 to 12 of `bounds` mask the part of a lane's number that names its segment. Bits 0 to 4
+// are the last lane of a segment that may be read, or for `up` the first.
 template <Shuffle mode, class Mask = unsigned>
 __device__ __forceinline__ unsigned shuffle(unsigned value, unsigned operand, unsigned bounds,
                                             same_t<Mask> mask, Register* is_inside) {

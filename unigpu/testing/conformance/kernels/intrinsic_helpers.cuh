@@ -10,6 +10,24 @@
     return result;                                                       \
   }()
 
+#ifndef __CUDA_FP8_TYPES_EXIST__
+#error "Real files test this macro before they use the types"
+#endif
+
+// The same with other inputs, which are given with their constraints.
+#define PTX_OF(kind, text, ...)                 \
+  [=] {                                         \
+    decltype(+x) result;                        \
+    asm(text : "=" kind(result) : __VA_ARGS__); \
+    return result;                              \
+  }()
+
+// Its value as an operand differs from its bytes.
+struct Complement {
+  unsigned word;
+  __device__ operator unsigned() const { return ~word; }
+};
+
 // The chosen value, with the answers about it above.
 #define TELLING(function, ...)                                  \
   [=] {                                                         \

@@ -56,14 +56,18 @@ __global__ void pipelines(const int* in, int* out, int stages) {
   int t = threadIdx.x, sum = 0;
   for (int stage = 0; stage < stages; ++stage, in += 64) {
     together.producer_acquire();
-    cuda::memcpy_async(block, by_block[stage % 2], in, sizeof(by_block[0]), together);
+    cuda::memcpy_async(block, by_block[stage % 2], in, cuda::aligned_size_t<16>(256), together);
     together.producer_commit();
     together.consumer_wait();
     sum += by_block[stage % 2][63 - t];
     together.consumer_release();
 
     alone.producer_acquire();
-    cuda::memcpy_async(&by_thread[t], &in[t], cuda::aligned_size_t<4>(4), alone);
+    if (stage % 2) {
+      cuda::memcpy_async(&by_thread[t], &in[t], cuda::aligned_size_t<4>(4), alone);
+    } else {
+      cuda::memcpy_async(cooperative_groups::this_thread(), &by_thread[t], &in[t], 4, alone);
+    }
     alone.producer_commit();
     cuda::pipeline_consumer_wait_prior<0>(alone);
     __pipeline_memcpy_async(by_c[t], &in[t & ~1], 8, 4);
@@ -102,12 +106,17 @@ __global__ void ptx_memory(const int2* in, int2* swapped, unsigned* flags, int* 
   int t = threadIdx.x % 32;
   unsigned long long times[2];
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(times[0]));
-  asm volatile("st.volatile.global.u32 [%0], 0; bar.sync 0;" ::"l"(flags + threadIdx.x) : "memory");
+  asm volatile("st.volatile.global.u32 [%0], 0; bar.sync 1;" ::"l"(flags + threadIdx.x) : "memory");
   if (threadIdx.x < 32) {
     int2 pair;
-    asm("ld.global.nc.v2.s32 {%0, %1}, [%2];" : "=r"(pair.x), "=r"(pair.y) : "l"(in + t));
+    asm("ld.global.nc.L1::no_allocate.L2::128B.v2.s32 {%0, %1}, [%2 + %3 * 8];"
+        : "=r"(pair.x), "=r"(pair.y)
+        : "l"(in + t + 1), "n"(-1));
+    float kept = __int_as_float(pair.x);
+    asm volatile("" : "+f"(kept)::"memory");
+    pair.x = __float_as_int(kept);
     asm volatile(R"(st.global.cs.v2.s32 [%0], {%2, %1};
-                    st.release.gpu.u32 [%3], 1;)"
+                    st.release.cta.u32 [%3], 1;)"
                  :
                  : "l"(swapped + t), "r"(pair.x), "r"(pair.y), "l"(flags + t)
                  : "memory");
@@ -115,7 +124,7 @@ __global__ void ptx_memory(const int2* in, int2* swapped, unsigned* flags, int* 
   __syncwarp();
   if (threadIdx.x >= 32) {
     for (unsigned flag = 0; !flag;)
-      asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(flag) : "l"(flags + t) : "memory");
+      asm volatile("ld.acquire.cta.u32 %0, [%1];" : "=r"(flag) : "l"(flags + t) : "memory");
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(times[1]));
     int total = times[1] < times[0] ? -1000 : 0;
     asm volatile("{ .reg .s32 t; ld.s8 t, [%1+4]; add.s32 %0, %0, t; }"
