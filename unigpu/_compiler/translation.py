@@ -2,7 +2,7 @@
 
 1. The compiler's preprocessor reads the files, which shows what they hold and which they are.
 2. The source is compiled as it stands, so that what compiles that way never changes.
-3. If that fails off cuda, its inline PTX is rewritten, and SIMD intrinsics are supplied.
+3. If that fails off cuda, its inline PTX is rewritten, and rarer intrinsics are supplied.
 4. If that fails, it is compiled as nvcc would see it, without its host code.
 5. If a 32-bit mask meets 64 lanes, all of this is done again with logical warps of 32.
 """

@@ -115,15 +115,15 @@ class Format:
         """The value of the format that an int, float or Fraction rounds to."""
         if exact == 0 or (isinstance(exact, float) and not math.isfinite(exact)):
             return float(exact)
-        exponent = math.frexp(exact)[1]
-        if abs(exact) < Fraction(2) ** (exponent - 1):  # frexp itself had to round up.
-            exponent -= 1
+        top, bottom = Fraction(exact).as_integer_ratio()
+        exponent = top.bit_length() - bottom.bit_length()
+        exponent += abs(exact) >= Fraction(2) ** exponent
         step = Fraction(2) ** (max(exponent, 3 - self.max_exponent) - self.digits)
         size = abs(ROUNDINGS[mode](Fraction(exact) / step) * step)
         largest = 2**self.max_exponent - 2 ** (self.max_exponent - self.digits)
         if size > largest:
             size = math.inf if mode in ("rn", "ru" if exact > 0 else "rd") else largest
-        return math.copysign(size, exact)
+        return float(size) if exact > 0 else -float(size)
 
 
 HALF, BFLOAT16, FLOAT, DOUBLE = Format(11, 16), Format(8, 128), Format(24, 128), Format(53, 1024)
