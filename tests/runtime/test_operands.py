@@ -13,6 +13,7 @@ struct Pair { float x[2]; };
 __global__ void by_value(Pair p, float* out) { *out = p.x[1]; }
 __global__ void by_pointer(const Pair* p, float* out) { *out = p->x[1]; }
 __global__ void extended(const long double* x, float* out) { *out = *x; }
+__global__ void extended_value(long double x) {}
 __global__ void copy(const float* x, float* out) { *out = *x; }
 """
 ONE = {"grid": 1, "block": 1}
@@ -49,6 +50,13 @@ def test_long_double_is_refused_by_name(cpu, module):
     for dtype in (np.longdouble, np.float64, "f8,f8"):
         with pytest.raises(TypeError, match=r"const long double\* x.*declare it double"):
             module["extended"](cpu.zeros(1, dtype), None, **ONE)
+    with pytest.raises(TypeError, match=r"declare it double$"):
+        module["extended_value"](1.0, **ONE)
+
+
+def test_the_advice_for_a_strided_array_keeps_const(cpu, module):
+    with pytest.raises(ValueError, match="View<const float, 1>"):
+        module["copy"](cpu.zeros(4, np.float32)[::2], None, **ONE)
 
 
 def test_a_selection_of_fields_is_copied_but_never_shared(cpu):

@@ -129,6 +129,8 @@ class Slot(SlotBase):
 
     def _struct(self, value: Any) -> bytes:
         element = self._parameter.element
+        if element.spelling == "long double":
+            raise TypeError(f"{self._label} takes {element.expected}")
         if not isinstance(value, np.void | np.ndarray) or value.size != 1:
             raise TypeError(
                 f"{self._label} takes one NumPy value with {element.expected}, "
@@ -167,8 +169,8 @@ class Slot(SlotBase):
             raise ValueError(
                 f"{label} takes a C-contiguous array, but this one has the shape {array.shape} "
                 f"and the strides {array.strides}. Declare the parameter as "
-                f"unigpu::View<{element.spelling}, {len(array.shape)}>, or pass its copy(), "
-                "which is contiguous."
+                f"unigpu::View<{'const ' * parameter.const}{element.spelling}, {len(array.shape)}>"
+                ", or pass its copy(), which is contiguous."
             )
         placement = array._address | (array._stride_bits if is_view else 0)
         if array.size and placement & self.alignment_mask:
