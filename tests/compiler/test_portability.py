@@ -60,7 +60,7 @@ def test_a_late_instance_keeps_the_modules_warp_size():
         ('asm("mov.u32 %0, %%smid;" : "=r"(*(int*)p));', "`mov.u32 %0, %smid` has no trans"),
         ('asm("add.rz.f32 %0, %1, %1;" : "=f"(p[0]) : "f"(p[1]));', "Inline PTX"),
         ('asm("addc.u32 %0, %0, 1;" : "+r"(*(int*)p));', "a carry stays within it"),
-        ('asm("mov.f32 %0, %1;" : "=f"(*p) : "n"(1));', "`mov.f32 %0, %1` has no translation"),
+        ('asm("mov.u64 %0, 1;" : "=r"(*(int*)p));', "`mov.u64 %0, 1` has no translation"),
         ('asm("mov.u32 %0, 1;" : "=r"(*p));', "type of an asm operand"),
         ("*p = tex2DLayered<float>(cudaTextureObject_t(), 0.f, 0.f, 0);", "no surfaces.* layers"),
         ("*p = surf2Dread<float>(cudaSurfaceObject_t(), 0, 0);", "no surfaces"),
