@@ -14,7 +14,7 @@ struct unigpu_field {
   static constexpr unsigned long long unigpu_offset = 0;
 };
 
-// Only a public field that is no bit-field has such a pointer.
+// A pointer to a member exists only for a public field that is not a bit-field.
 template <class Struct, class Field, class Owner>
 unigpu::detail::enable_if_t<sizeof(Field[1]) && __is_trivially_copyable(Struct)> unigpu_if_field(
     Field Owner::*);
@@ -45,7 +45,7 @@ namespace signature {
 template <number... First, number... Second>
 __device__ numbers<First..., Second...> operator+(numbers<First...>, numbers<Second...>);
 
-// The numbers from First up to, but without, First + Count.
+// Count consecutive numbers, starting at First.
 template <number First, number Count>
 struct range {
   using type = decltype(typename range<First, Count / 2>::type() +

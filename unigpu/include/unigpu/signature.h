@@ -155,7 +155,7 @@ using table = numbers<Rows::form..., Rows::is_const..., Rows::rank..., Rows::kin
 }  // namespace detail
 }  // namespace unigpu
 
-// These are named after the user's source, whose macros could replace any plainer word.
+// These names are used after the user's source. The prefix keeps its macros from replacing them.
 template <class... Parameters>
 __device__ unigpu::detail::signature::table<unigpu::detail::signature::parameter<Parameters>...>
 unigpu_describe_kernel(void (*)(Parameters...));
@@ -164,7 +164,7 @@ template <class T>
 __device__ unigpu::detail::signature::table<unigpu::detail::signature::parameter<T*>>
 unigpu_describe_variable(T*);
 
-// Of functions with one name, the one that returns nothing.
+// Picks the overload that returns void, since only that one can be a kernel.
 template <class... Parameters>
 __host__ __device__ constexpr auto unigpu_pick_kernel(void (*kernel)(Parameters...)) {
   return kernel;

@@ -28,6 +28,6 @@
 #include <cub/warp/warp_merge_sort.cuh>
 #include <cub/warp/warp_store.cuh>
 #elif __has_include(<cuda/functional>)
-// NVIDIA's bring cuda::maximum and its like, which source for CUB 3 uses as operators.
+// NVIDIA's CUB includes this, and source for CUB 3 uses cuda::maximum and its like as operators.
 #include <cuda/functional>
 #endif

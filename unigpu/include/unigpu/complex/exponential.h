@@ -86,7 +86,7 @@ __device__ inline Part norm_plus(Value<Part> z, Part term) {
   return (high.rounded + low.rounded) + (high.rest + low.rest + rests.rest);
 }
 
-// There the logarithm of a rounded modulus would have few correct digits.
+// Near the unit circle, the logarithm of a rounded modulus would have few correct digits.
 template <class Part>
 __device__ inline bool is_near_unit_circle(Value<Part> z) {
   Part norm = z.re * z.re + z.im * z.im;

@@ -130,7 +130,7 @@ template <class Part>
 __host__ __device__ inline complex<Part> polar(const Part& radius, const Part& angle = Part()) {
   return ::unigpu::detail::complex_math::polar(radius, angle);
 }
-// The first parameter is no type, so that polar<float>(1, 0.5) means the function above.
+// The first template parameter is not a type, so that polar<float>(1, 0.5) cannot match this.
 template <int = 0, class Radius, class Angle>
 __host__ __device__ inline auto polar(const Radius& radius, const Angle& angle)
     -> complex<::unigpu::detail::complex_math::common_part_t<complex, complex<Radius>, Angle>> {

@@ -17,7 +17,8 @@ UNIGPU_OF_A_REAL(inline, arg)
 UNIGPU_OF_A_REAL(inline, proj)
 #undef UNIGPU_OF_A_REAL
 
-// These suffixes are reserved for the standard library, which the compilers do not take this for.
+// Literal suffixes without an underscore are reserved for the standard library. The compilers do
+// not know that this header is part of it, and would warn.
 #if defined(UNIGPU_CUDA)
 #pragma nv_diagnostic push
 #pragma nv_diag_suppress 2506, 20208

@@ -6,7 +6,8 @@
 namespace unigpu {
 namespace detail {
 
-// Only the bases are in this namespace, because every call with a complex argument searches it.
+// Argument-dependent lookup searches this namespace in every call with a complex argument, so it
+// holds nothing but the base classes.
 namespace complex_storage {
 
 // The names are PyCUDA's, whose fields are public. The alignment is given here, and not in the

@@ -73,7 +73,8 @@ __device__ inline Value<Part> tan(Value<Part> z) {
   return swapped(tanh(swapped(z)));
 }
 
-// Whether 1 is lost beside z, so that the leading term at infinity is the whole answer.
+// Whether z is so large that adding 1 changes nothing. The first term of the expansion at infinity
+// is then accurate.
 template <class Part>
 __device__ inline bool is_far_out(Value<Part> z) {
   return ::fmax(::fabs(z.re), ::fabs(z.im)) > 1 / Limits<Part>::epsilon;

@@ -87,7 +87,7 @@ class BlockRadixSort {
     return width > 0 ? bits >> bit & ((1 << width) - 1) : 0;
   }
 
-  // The scan's barriers also part this pass's writes to the tile from the last one's reads.
+  // The scan's barriers also separate this pass's writes to the tile from the last pass's reads.
   template <bool IsDescending>
   __device__ __forceinline__ void rank(Key (&keys)[Count], int bit, int width,
                                        int (&ranks)[Count]) {

@@ -7,7 +7,8 @@
 namespace unigpu {
 namespace cub_api {
 
-// One algorithm, which keeps the order of the threads, meets the promises of them all.
+// All of these run the same code. It keeps the order of the threads, which is the most that any of
+// CUB's algorithms promises.
 enum BlockReduceAlgorithm {
   BLOCK_REDUCE_RAKING_COMMUTATIVE_ONLY,
   BLOCK_REDUCE_RAKING,

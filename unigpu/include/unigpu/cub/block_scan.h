@@ -8,7 +8,8 @@
 namespace unigpu {
 namespace cub_api {
 
-// One algorithm, which keeps the order of the threads, meets the promises of them all.
+// All of these run the same code. It keeps the order of the threads, which is the most that any of
+// CUB's algorithms promises.
 enum BlockScanAlgorithm { BLOCK_SCAN_RAKING, BLOCK_SCAN_RAKING_MEMOIZE, BLOCK_SCAN_WARP_SCANS };
 
 template <class Item, int DimX, BlockScanAlgorithm = BLOCK_SCAN_RAKING, int DimY = 1, int DimZ = 1>
@@ -16,8 +17,8 @@ class BlockScan {
   using Shape = cub_detail::BlockShape<DimX, DimY, DimZ>;
 
  public:
-  // What is written before the first barrier lies apart from what is read after the second. One
-  // scan may thus follow another at once, which real files get away with on NVIDIA.
+  // The fields that are written before the first barrier differ from those read after the second.
+  // So two scans need no barrier between them. Real files leave it out, and work on NVIDIA.
   struct TempStorage {
     Uninitialized<Item> totals[Shape::warps], prefixes[Shape::warps], aggregate;
   };

@@ -1,4 +1,5 @@
-// What the vendors' umbrella headers bring with them, and real files therefore do not include.
+// The headers that the vendors' cub.cuh and hipcub.hpp include. Real files rely on that, and do not
+// include them themselves.
 #pragma once
 
 #include <cfloat>

@@ -24,7 +24,7 @@ struct LaneGroup {
     return exchange(mask, value, first_lane() + source);
   }
 
-  // The first lane gets its own.
+  // The first lane has no previous one, and gets its own value.
   template <class Item>
   __device__ __forceinline__ Item from_previous(const Item& value) const {
     return from(position - (position > 0), value);
@@ -53,8 +53,8 @@ struct LaneGroup {
   }
 };
 
-// CUB tiles a warp only with logical warps whose width is a power of two. One of another width is
-// alone at the start of its warp, which CUDA source takes to be any 32 lanes.
+// CUB cuts a warp into several logical warps only if their width is a power of two. With another
+// width there is one, at the start of the warp. CUDA source expects a warp to start every 32 lanes.
 template <int Width>
 __device__ __forceinline__ LaneGroup<Width> logical_warp() {
   static_assert(Width >= 1 && Width <= UNIGPU_WARP_SIZE,

@@ -28,10 +28,9 @@ enum class Rounding { nearest, toward_zero, down, up };
 // top bit if either type has 64 bits.
 template <class Integer, class Real>
 __device__ __forceinline__ Integer saturate(Real x) {
-  constexpr bool is_signed = Integer(-1) < 0;
   constexpr uint64_t top_bit = 1ull << (8 * sizeof(Integer) - 1);
-  constexpr Integer lowest = Integer(is_signed ? top_bit : 0);
-  constexpr Real too_high = Real(top_bit) * (is_signed ? 1 : 2);
+  constexpr Integer lowest = Integer(is_signed<Integer>::value ? top_bit : 0);
+  constexpr Real too_high = Real(top_bit) * (is_signed<Integer>::value ? 1 : 2);
   if (x != x) return Integer(sizeof(Integer) == 8 || sizeof(Real) == 8 ? top_bit : 0);
   return x >= too_high ? Integer(~lowest) : x <= Real(lowest) ? lowest : Integer(x);
 }
@@ -45,7 +44,7 @@ __device__ __forceinline__ Integer to_integer(Real x) {
 }
 
 // What to add to the bits of the nearest float to round in `mode` instead. `excess` is the sign of
-// the nearest float less the exact value.
+// `nearest - exact`.
 __device__ __forceinline__ int rounding_step(Rounding mode, bool negative, int excess) {
   int outward = negative ? -excess : excess;
   if (mode == Rounding::nearest) return 0;

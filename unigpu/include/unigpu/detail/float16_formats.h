@@ -4,14 +4,14 @@
 namespace unigpu {
 namespace detail {
 
-// A choice with no branch, which keeps the loops round these conversions vectorisable.
+// Chooses without a branch, so that a loop which calls these conversions can be vectorised.
 __device__ __forceinline__ uint32_t blend(bool condition, uint32_t then, uint32_t otherwise) {
   uint32_t chosen = -uint32_t(condition);
   return (then & chosen) | (otherwise & ~chosen);
 }
 
 // Rounding twice to nearest can go wrong at a tie. It cannot if the first rounding picks, of the
-// two floats round the exact value, the one whose last bit is set.
+// two floats around the exact value, the one whose last bit is set.
 __device__ __forceinline__ float round_to_odd(float nearest, int excess) {
   uint32_t bits = bit_cast<uint32_t>(nearest);
   bits += rounding_step(Rounding::toward_zero, bits >> 31, excess);

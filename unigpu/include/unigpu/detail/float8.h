@@ -83,8 +83,7 @@ struct One {
   __device__ __forceinline__ explicit operator Type() const {
     float x = widen(__x, format);
     if constexpr (is_integer<Type>::value && !is_one_of<Type, bool>::value) {
-      constexpr bool is_signed = Type(-1) < Type(1);
-      constexpr auto highest = bits_t<Type>(-1) >> is_signed;
+      constexpr auto highest = bits_t<Type>(-1) >> is_signed<Type>::value;
       if (x != x) return Type(sizeof(Type) == 8 ? 1ull << 63 : 0);
       if (x >= float(highest)) return Type(highest);
       return x > float(Type(~highest)) ? Type(x) : Type(~highest);

@@ -8,7 +8,8 @@ constexpr double pi = 3.14159265358979323846;
 constexpr double root_two = 1.41421356237309504880;
 constexpr double root_pi = 1.77245385090551602730;
 
-// libm's are calls, which stop vectorisation, and they leave the order of the two zeros open.
+// libm's fmin and fmax are calls, which stop vectorisation. Nor do they promise that -0 is less
+// than +0, as it is on a GPU.
 template <class T>
 __forceinline__ T fmin(T x, T y) {
   T merged = bit_cast<T>(bit_cast<bits_t<T>>(x) | bit_cast<bits_t<T>>(y));

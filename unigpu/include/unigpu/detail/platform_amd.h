@@ -29,8 +29,9 @@
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __grid_constant__
 
-// Clang takes no `alignas` after `__shared__`, as CUDA does, but it takes GNU's attribute there.
-// That one does not fit every other place, so the compiler asks for it only where it is needed.
+// CUDA allows `alignas` after `__shared__`, and Clang allows only GNU's attribute there. The
+// attribute cannot replace `alignas` everywhere, so unigpu defines this only for source that needs
+// it.
 #if defined(__UNIGPU_HIP_LATE_ALIGNAS__)
 #define alignas(...) __attribute__((aligned(::unigpu::detail::alignment<__VA_ARGS__>())))
 #endif
@@ -192,7 +193,8 @@ __device__ inline void operator delete(void* address, size_t) noexcept { free(ad
 __device__ inline void operator delete[](void* address, size_t) noexcept { free(address); }
 #pragma clang diagnostic pop
 
-// A shuffle may be handed a variable that only the lanes which are read have set.
+// Source often sets a variable only in the lanes that a shuffle reads. Without this, Clang may
+// treat the call in the other lanes as undefined behaviour.
 #define UNIGPU_MAY_BE_UNSET __attribute__((maybe_undef))
 
 namespace unigpu {

@@ -4,12 +4,13 @@
 #define INFINITY (__builtin_bit_cast(float, 0x7f800000u))
 #define NAN (__builtin_bit_cast(float, 0x7fc00000u))
 
-// HIP source sizes arrays by warpSize, which NVIDIA's is not constant enough for. A plain
-// identifier keeps locals and members of that name legal.
+// HIP source sizes arrays by warpSize, and NVIDIA's is not a constant expression. The macro gives
+// an identifier, not a number, so that a local or a member may still be named warpSize.
 constexpr int unigpu_warp_size = UNIGPU_WARP_SIZE;
 #define warpSize unigpu_warp_size
 
-// A mask of 64 ones is the one way to name every lane of any warp. It is meant to be cut short.
+// Portable source passes ~0ull to name every lane of any warp. This silences the warning that it is
+// truncated to 32 bits.
 #pragma nv_diag_suppress 69
 
 namespace unigpu {

@@ -58,9 +58,7 @@ struct alignas(sizeof(T) * Count) Vector {
 template <class T>
 constexpr unsigned width = 8 * sizeof(T);
 template <class T>
-constexpr bool is_signed = T(-1) < T(0);
-template <class T>
-using Wide = conditional_t<is_signed<T>, conditional_t<sizeof(T) == 8, __int128_t, int64_t>,
+using Wide = conditional_t<is_signed<T>::value, conditional_t<sizeof(T) == 8, __int128_t, int64_t>,
                            conditional_t<sizeof(T) == 8, __uint128_t, uint64_t>>;
 
 // Integer arithmetic wraps round.
@@ -93,7 +91,7 @@ UNIGPU_PTX(unsigned, popc, (T a), __popcll(a))
 UNIGPU_PTX(unsigned, clz, (T a), __clzll(a) - (64 - width<T>))
 UNIGPU_PTX(T, brev, (T a), __brevll(a) >> (64 - width<T>))
 // The highest bit that differs from the sign, or -1.
-UNIGPU_PTX(int, bfind, (T a), 63 - __clzll(is_signed<T> && int64_t(a) < 0 ? ~a : a))
+UNIGPU_PTX(int, bfind, (T a), 63 - __clzll(is_signed<T>::value && int64_t(a) < 0 ? ~a : a))
 UNIGPU_PTX(int, bfind_shiftamt, (T a), bfind(a) < 0 ? -1 : width<T> - 1 - bfind(a))
 
 UNIGPU_PTX(T, selp, (T a, T b, bool is_a), is_a ? a : b)

@@ -21,7 +21,7 @@ __device__ __forceinline__ unsigned each(Operation operation, unsigned x, unsign
 
 template <class Part>
 __device__ __forceinline__ int saturated(int x) {
-  constexpr int values = 1 << 8 * sizeof(Part), lowest = Part(-1) < 0 ? -values / 2 : 0;
+  constexpr int values = 1 << 8 * sizeof(Part), lowest = is_signed<Part>::value ? -values / 2 : 0;
   return ::min(::max(x, lowest), lowest + values - 1);
 }
 
@@ -101,7 +101,7 @@ UNIGPU_SIMD(4, int8_t, uint8_t)
   UNIGPU_TERNARY(__viadd##which##_##type##_relu, Type, Word,                           \
                  ::max(::which(int(Part(a + b)), int(c)), 0))
 
-// These also tell whether the first operand was chosen.
+// These also report whether the first operand was chosen.
 #define UNIGPU_DPX_TELLING(which, op, sign, Whole, Half)                                     \
   template <class = void>                                                                    \
   __device__ __forceinline__ Whole __vib##which##_##sign##32(Whole x, Whole y, bool* is_x) { \

@@ -3,7 +3,7 @@
 //
 // A handle is the address of a description, which the texels follow in C order. Coordinates and
 // sums are worked in double, where every product is exact, so that fusing cannot change a result.
-// All is a template, which costs little in a kernel that reads no texture.
+// Nearly all of this is templates, which cost little in a kernel that reads no texture.
 #pragma once
 
 typedef unsigned long long cudaTextureObject_t;
@@ -28,7 +28,8 @@ struct alignas(32) Description {
 #if defined(UNIGPU_HIP)
 // Constant memory lets the compiler read a description once, outside the kernel's loops.
 using Described = const Description __attribute__((address_space(4)))*;
-// A message would make every such kernel set up printf.
+// A failure has no message here, since printing one would make every kernel that reads a texture
+// set up printf.
 #define UNIGPU_REQUIRE(condition, message) ((condition) ? void() : __builtin_trap())
 #else
 using Described = const Description*;
@@ -99,13 +100,14 @@ __device__ __forceinline__ T finished(Element (&result)[Lanes], Format format) {
   return bit_cast<T>(result);
 }
 
-// A coordinate as the two texels round it, and the second one's share in 256ths.
+// The two texels on either side of a coordinate, and the second one's share in 256ths.
 struct Between {
   int index[2];  // Negative on the border.
   int share;
 };
 
-// The binary places to which a normalized coordinate is cut. Larger textures have more.
+// How many bits after the point the hardware keeps of a normalized coordinate. It keeps more for
+// larger textures.
 __device__ __forceinline__ int normalized_bits(Described texture, int axis) {
   int width = texture->extent[0], height = texture->extent[1];
   int side = axis == 2 ? 0 : width < height ? height : width;
@@ -117,7 +119,8 @@ __device__ __forceinline__ Between locate(Described texture, int axis, Real coor
   const int length = texture->extent[axis];
   const Address address = texture->address[axis];
   const bool repeats = address >= wrap;
-  // By its bits, because fast maths drops a test for NaN. Subnormal numbers count as 0 too.
+  // NaN is recognised by its bits, because fast maths drops a test for it. Subnormal numbers count
+  // as 0 too.
   unsigned size = bit_cast<unsigned>(coordinate) & 0x7fffffff;
   double at = size > 0x7f800000 - repeats || size < 0x800000 ? 0 : coordinate;
   if (repeats) at -= 2 * __builtin_trunc(at / 2);
@@ -220,7 +223,8 @@ __device__ inline T fetch(cudaTextureObject_t handle, int index) {
 }  // namespace detail
 }  // namespace unigpu
 
-// The empty packs let a file's own templates of these names win.
+// Some files define templates of these names. The unused pack `None` makes ours less specialised,
+// so that theirs are chosen and no call is ambiguous.
 template <class T, class... None>
 __device__ T tex1Dfetch(cudaTextureObject_t texture, int x, None...) {
   static_assert(sizeof...(None) == 0, "unigpu: tex1Dfetch takes one index");

@@ -1,8 +1,9 @@
 // NVIDIA's tex1D reads only a CUDA array, and its tex1Dfetch only linear memory. So a 1-D texture
 // of unigpu's is one object of each kind, and these choose between them.
 //
-// The hardware takes the low half of a handle. unigpu/cuda/textures.py puts the other object in the
-// high half, under a bit that says which function needs it. Other libraries' handles have none.
+// The hardware reads only the low half of a handle. unigpu/cuda/textures.py puts the second object
+// in the high half, with a bit that says which function needs it. A handle from another library has
+// neither bit, so its low half is used.
 #pragma once
 
 namespace unigpu {
@@ -16,7 +17,8 @@ __device__ __forceinline__ cudaTextureObject_t texture_marked(cudaTextureObject_
 }  // namespace detail
 }  // namespace unigpu
 
-// The empty packs let a file's own templates of these names win.
+// Some files define templates of these names. The unused pack `None` makes ours less specialised,
+// so that theirs are chosen and no call is ambiguous.
 #define UNIGPU_CHOOSING(name, Coordinate, bit)                                                     \
   template <class T, class... None>                                                                \
   __device__ T unigpu_##name(cudaTextureObject_t texture, Coordinate x, None... none) {            \

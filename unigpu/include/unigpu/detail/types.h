@@ -60,7 +60,8 @@ struct remove_reference<T&&> : enable_if<true, T> {};
 template <class T>
 using type_of = typename remove_reference<T>::type;
 
-// Not in <type_traits> itself: the cpu backend runs slower code for a file that has this qualifier.
+// The keyword is spelled here, and not in <type_traits>, because the cpu backend compiles slower
+// code for any file in which it finds `volatile`.
 template <class T>
 struct remove_volatile : enable_if<true, T> {};
 template <class T>
@@ -80,6 +81,8 @@ template <class T>
 using is_real = is_one_of<T, float, double>;
 template <class T>
 using is_number = flag<is_real<T>::value || is_integer<T>::value>;
+template <class T>
+using is_signed = flag<(T(-1) < T(1))>;
 
 // The unsigned integer of T's size.
 template <class T>

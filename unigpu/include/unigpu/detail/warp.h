@@ -41,11 +41,11 @@ __device__ __forceinline__ unsigned lane_xor(unsigned flipped, int width) {
   return (lane ^ flipped) <= (lane | (width - 1)) ? lane ^ flipped : lane;
 }
 
-// As on NVIDIA, only the bits of `operand` that can number a lane count.
+// As on NVIDIA, `operand` is taken modulo the warp size.
 template <unsigned (*Source)(unsigned, int), class T>
 __device__ __forceinline__ T shuffle(mask_t mask, UNIGPU_MAY_BE_UNSET T value, unsigned operand,
                                      int width) {
-  // HIP source that hard-codes 64 lanes would get a wrong answer.
+  // Without this check, HIP source that hard-codes 64 lanes would get a wrong answer on 32.
   if (width > UNIGPU_WARP_SIZE) {
     fail_assertion("a shuffle's width <= warpSize", __FILE__, __LINE__);
   }

@@ -29,7 +29,7 @@ struct Folded<void_t<typename Trait<First, Second>::type>, Trait, First, Second,
 
 template <class Type>
 struct common_type<Type> : common_type<Type, Type> {};
-// It starts again after decay, to find a specialisation of the user's.
+// After decay it asks common_type again, since the user may have specialised it for those types.
 template <class First, class Second>
 struct common_type<First, Second>
     : conditional_t<is_same_v<First, decay_t<First>> && is_same_v<Second, decay_t<Second>>,

@@ -46,7 +46,7 @@ template <class Iterator, class Tag>
 inline constexpr bool has_tag =
     is_base_of_v<Tag, typename iterator_traits<Iterator>::iterator_category>;
 
-// std::distance and std::next, under names that no program has for things of its own.
+// std::distance and std::next under other names, since programs use those two for their own things.
 template <class Iterator>
 constexpr difference_t<Iterator> steps_between(Iterator first, Iterator last) {
   if constexpr (has_tag<Iterator, random_access_iterator_tag>) {

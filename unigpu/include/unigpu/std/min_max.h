@@ -18,7 +18,8 @@ __host__ __device__ constexpr Type clamp(Type x, Type low, Type high) {
   return x < low ? low : high < x ? high : x;
 }
 
-// Each exists only for a functor, since programs have a `min` of three numbers of their own.
+// These match only if the third argument is a comparison, since programs define their own `min` of
+// three numbers.
 template <class Type, class Compare>
 constexpr auto min(Type a, Type b, Compare is_less) -> decltype(void(is_less(a, b)), Type(a)) {
   return is_less(b, a) ? b : a;

@@ -24,7 +24,8 @@ using destroying = bool_constant<noexcept(std::declval<Type&>().~Type())>;
 template <template <class...> class Operation, class... Types>
 inline constexpr bool is_nothrow = valid_or<false_type, Operation, Types...>::value;
 
-// Takes the place of a type for which the answer is no, if asking would give a warning or an error.
+// Asked about in place of a type for which the answer is known to be no, and about which the
+// compiler would give a warning or an error.
 struct Unmakeable {
   Unmakeable() = delete;
   ~Unmakeable() = delete;
@@ -33,8 +34,8 @@ struct Unmakeable {
 template <class Type>
 using size_of = integral_constant<size_t, sizeof(Type)>;
 
-// NVRTC crashes when it is asked whether an incomplete class can be constructed. This reports the
-// error first, and has it asked about another class.
+// NVRTC crashes when it is asked whether an incomplete class can be constructed. So such a class
+// gets an ordinary error here, and NVRTC is asked about Unmakeable instead.
 template <class Type, class Element = remove_all_extents_t<Type>,
           bool = !(__is_class(Element) || __is_union(Element)) || is_valid<size_of, Element>>
 struct Complete : type_identity<Type> {};
@@ -45,7 +46,7 @@ struct Complete<Type, Element, false> : type_identity<Unmakeable> {
 template <class Type>
 using complete_t = typename Complete<Type>::type;
 
-// What a destructor is called on. A reference needs none, as an int does not.
+// The type whose destructor is tried. A reference is always destructible, so int stands in for it.
 template <class Type>
 using destroyed_t = conditional_t<is_reference_v<Type>, int,
                                   conditional_t<unigpu_cxx20::is_unbounded_array_v<Type> ||

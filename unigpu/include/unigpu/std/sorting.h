@@ -113,7 +113,7 @@ constexpr bool is_sorted(Iterator first, Iterator last, Compare is_less = {}) {
 template <class Iterator, class Compare = unigpu_detail::Less>
 constexpr bool next_permutation(Iterator first, Iterator last, Compare is_less = {}) {
   if (first == last) return false;
-  // The tail that never rises is in its last order, so the element before it must grow.
+  // The longest descending tail has no later permutation, so the element before it must increase.
   Iterator tail = unigpu_detail::stepped(last, -1);
   while (tail != first && !is_less(*unigpu_detail::stepped(tail, -1), *tail)) --tail;
   if (tail != first) {
