@@ -114,10 +114,11 @@ class ArrayContext(MemoryContext):
         # The stream that another library replays its graph on is unknown.
         timeline = (self.default_stream if stream._is_recorded() else stream)._timeline
         errors = timeline.errors
-        if errors.own_report is None:
+        if (report := errors.own_report) is None:
+            _open = stream._claim()  # A stream that had ended would never give the report back.
             errors.watch(report := self.pinned_bytes(bytes(REPORT_BYTES)))
             errors.own_report = report
-        return errors.own_report
+        return report
 
     def reaches(self, array: ArrayBase) -> bool:
         other = array._context
