@@ -58,7 +58,7 @@ def test_a_late_instance_keeps_the_modules_warp_size():
     ("body", "message"),
     [
         ('asm("mov.u32 %0, %%smid;" : "=r"(*(int*)p));', "`mov.u32 %0, %smid` has no trans"),
-        ('asm("add.rz.f32 %0, %1, %1;" : "=f"(p[0]) : "f"(p[1]));', "Inline PTX"),
+        ('asm("add.rz.f32 %0, %1, %1;" : "=f"(p[0]) : "f"(p[1]));', "`add.rz.f32 .* has no trans"),
         ('asm("addc.u32 %0, %0, 1;" : "+r"(*(int*)p));', "a carry stays within it"),
         ('asm("mov.u64 %0, 1;" : "=r"(*(int*)p));', "`mov.u64 %0, 1` has no translation"),
         ('asm("mov.u32 %0, 1;" : "=r"(*p));', "type of an asm operand"),
@@ -90,6 +90,21 @@ def test_ptx_in_a_file_with_host_code_keeps_its_lines_and_asks_for_32_lanes():
     assert out.to_numpy().tolist() == [*range(32)] * 2
     with pytest.raises(unigpu.CompileError, match=r"<source>:7.*LAST"):
         device.compile(source, warp_size=32)
+
+
+def test_a_kernel_that_only_a_later_architecture_fills_is_warned_of():
+    source = """
+        __global__ void idle() {}
+        __global__ void k(int* p) {
+        #if __CUDA_ARCH__ >= 800
+            *p = 1;
+        #endif
+        }"""
+    with pytest.warns(unigpu.PortabilityWarning, match="kernel k does nothing") as caught:
+        unigpu.compile(source, target="cpu")
+    assert len(caught) == 1
+    with warnings.catch_warnings(action="error"):
+        unigpu.compile(source, target="cpu", defines={"__CUDA_ARCH__": 800})
 
 
 def test_nvrtc_takes_designated_initialisers(nvrtc):

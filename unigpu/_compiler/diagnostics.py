@@ -27,6 +27,7 @@ _ERROR = re.compile(
 STANDARD_LIBRARY = re.compile(r"unigpu/(?:std/\w+\.h|include/(?:compat|libraries/standard)/\w+)$")
 ASSEMBLY = re.compile(
     r"(?i)\basm\b|__asm|inline assembl|assembler messages|no such instruction|<inline asm>"
+    r"|(?:in|out)put constraint"
 )
 _REQUIRED_FROM = re.compile(r"(?m)^(\S.*?):(\d+):\d+: +required from here")
 _REQUESTED_HERE = re.compile(r"(?m)^(\S.*?):(\d+):\d+: note: .* requested here")
@@ -216,3 +217,15 @@ def _quoting(log_lines: list[str], source: str) -> Iterator[str]:
             file, number, _ = _diagnostic(match)
             if file == TEXT_NAME and 0 < number <= len(source_lines):
                 yield f"{number:5} | {source_lines[number - 1]}"
+
+
+def emptied_by_architecture(empty: Sequence[str], texts: Sequence[str], target: str) -> list[str]:
+    """A warning for each empty kernel whose body, in one of `texts`, tests `__CUDA_ARCH__`."""
+    guarded = r"\s*\([^{};]*+\{[^{};#]*+#\s*if.*__CUDA_ARCH__"
+    return [
+        f"The kernel {name} does nothing on {target}, because all of its body is behind a test of "
+        "__CUDA_ARCH__. That is 700 here, or unset in HIP source. To compile the code for a later "
+        'architecture, pass defines={"__CUDA_ARCH__": 800}.'
+        for name in dict.fromkeys(empty)
+        if any(re.search(rf"\b{re.escape(name)}{guarded}", text) for text in texts)
+    ]

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import tempfile
 import warnings
 from dataclasses import replace
@@ -69,6 +70,7 @@ class _Translation:
         self._preprocessor = compiler if isinstance(compiler, Preprocessing) else None
         self._workspace: Workspace | None = None
         self._notes: list[str] = []
+        self._empty_kernels: list[str] = []
 
     def run(self, target: str) -> tuple[Binary, Dependencies]:
         program = self._program
@@ -89,7 +91,13 @@ class _Translation:
             ) from None
         reader = self._workspace if self._workspace and self._preprocessor else self._named_headers
         log = self._in_users_terms(result.log)
-        return Binary(target, result.image, log, catalog), reader.dependencies()
+        dependencies = reader.dependencies()
+        if self._empty_kernels and not self._is_nvidia:
+            read = map(self._files.text, filter(os.path.isfile, dependencies.read))
+            texts = [program.source, *dict(program.headers).values(), *read]
+            emptied = diagnostics.emptied_by_architecture(self._empty_kernels, texts, target)
+            catalog = catalog._replace(warnings=(*catalog.warnings, *emptied))
+        return Binary(target, result.image, log, catalog), dependencies
 
     def _compile(self, warp_size: int) -> tuple[CompileResult, Catalog]:
         start = opening(self._program, warp_size, self._compiler.warp_size)
@@ -182,6 +190,7 @@ class _Translation:
         # The compiler finds every narrow mask, but not in templates that are instantiated later.
         if may_adapt and census.hints.assumes_32_lanes:
             raise _NarrowMaskError
+        self._empty_kernels = census.hints.empty_kernels
         try:
             return census.take(warp_size)
         except CompileError as error:

@@ -68,6 +68,13 @@ class Hints:
         # With `if constexpr` it may choose its masks by the warp's size, as the compiler will tell.
         return bool(_NARROW_MASK.search(code)) and not re.search(r"\bif\s+constexpr\b", code)
 
+    @property
+    def empty_kernels(self) -> list[str]:
+        """The unqualified names of those whose body holds nothing."""
+        kernels = (d for d in self.declarations if "__global__" in d.marks and d.body_start)
+        empty = (d for d in kernels if not d.text[len(d.head) :].strip("{} \t\n"))
+        return [name for declaration in empty for name in declaration.names]
+
     def mentions(self, word: str) -> bool:
         return word in self._words
 

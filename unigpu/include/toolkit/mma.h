@@ -68,10 +68,13 @@ struct Tiling {
     return tile * Run + in_run;
   }
 
-  // Calls visit(index, line, place in the line) for each element of the calling lane.
+  // Calls visit(index, line, place in the line) for each element of the calling lane. The warp
+  // meets before and after, since a load or store is one instruction on NVIDIA. The mask depends on
+  // a template's argument so that only a module that comes here needs 32 lanes.
   template <class Visit>
   static __device__ __forceinline__ void each(Visit visit) {
-    require_whole_mask<conditional_t<Run != 0, unsigned, Visit>>();
+    const auto warp = ~conditional_t<Run != 0, unsigned, Visit>();
+    __syncwarp(warp);
     const int lane = lane_id();
     for (int i = 0; i < across; ++i) {
       for (int j = 0; j < along; ++j) {
@@ -80,20 +83,36 @@ struct Tiling {
         }
       }
     }
+    __syncwarp(warp);
   }
 };
 
 template <class Type>
 constexpr int run_of = sizeof(Type) < 4 ? 4 / sizeof(Type) : 1;
 
-// The lines of the second operand are its columns.
+// The lines of the second operand are its columns. So are those of a sum that is wider than it is
+// high: NVIDIA does not document where a sum's elements lie, but source relies on it.
 template <class Use, int Rows, int Columns, int Depth, class Stored>
 using tiling_t = conditional_t<
-    is_one_of<Use, accumulator>::value, Tiling<Rows, Columns, 2, true>,
+    is_one_of<Use, accumulator>::value,
+    conditional_t<(Rows < Columns), Tiling<Columns, Rows, 2, true>, Tiling<Rows, Columns, 2, true>>,
     conditional_t<is_one_of<Use, matrix_a>::value, Tiling<Rows, Depth, run_of<Stored>, true>,
                   Tiling<Columns, Depth, run_of<Stored>, false>>>;
 
-// A lane's elements, as one value for a shuffle.
+// What one lane holds of a fragment.
+template <class Element, class ItsTiling, bool IsSum>
+struct Elements {
+  using element_type = Element;
+  using storage_element_type = stored_t<Element>;
+  using Tiling = ItsTiling;
+
+  // As in NVIDIA's, an operand of halves repeats its elements to make 16.
+  enum { num_elements = !IsSum && is_one_of<Element, __half>::value ? 16 : Tiling::count };
+  enum { num_storage_elements = num_elements };
+  storage_element_type x[num_storage_elements];
+};
+
+// A lane's distinct elements, as one value for a shuffle.
 template <class Stored, int Count>
 struct Share {
   Stored x[Count];
@@ -113,6 +132,31 @@ __device__ __forceinline__ Sum factor(Stored x) {
     return bit_cast<float>(bit_cast<unsigned>(x) & ~0x1fffu);
   } else {
     return Sum(x);
+  }
+}
+
+// Adds the dot product of each line of `first` with each line of `second` to this lane's sums.
+template <class OfSums, class Sum, class First, class Second>
+__device__ __forceinline__ void add_products(Sum* sums, const First& first, const Second& second) {
+  using Element = typename First::element_type;
+  using OfFirst = typename First::Tiling;
+  using OfSecond = typename Second::Tiling;
+  constexpr int run = OfFirst::run;
+  const int lane = lane_id();
+  for (int quarter = 0; quarter < 4; ++quarter) {
+    const auto left = share_of(first, lane / 4 * 4 + quarter);
+    for (int side = 0; side < 2; ++side) {
+      const auto right = share_of(second, (lane % 4 * 2 + side) * 4 + quarter);
+      for (int i = 0; i < OfFirst::across; ++i) {
+        for (int j = 0; j < OfSecond::across; ++j) {
+          for (int k = 0; k < OfFirst::along * run; ++k) {
+            sums[OfSums::index(i, j, side)] +=
+                factor<Sum, Element>(left.x[OfFirst::index(i, k / run, k % run)]) *
+                factor<Sum, Element>(right.x[OfSecond::index(j, k / run, k % run)]);
+          }
+        }
+      }
+    }
   }
 }
 
@@ -136,28 +180,21 @@ namespace nvcuda {
 namespace wmma {
 
 template <class Use, int Rows, int Columns, int Depth, class Element, class Layout = void>
-class fragment {
+class fragment : public unigpu::detail::wmma::Elements<
+                     Element,
+                     unigpu::detail::wmma::tiling_t<Use, Rows, Columns, Depth,
+                                                    unigpu::detail::wmma::stored_t<Element>>,
+                     unigpu::detail::is_one_of<Use, accumulator>::value> {
   static constexpr bool is_sum = unigpu::detail::is_one_of<Use, accumulator>::value;
   static_assert(unigpu::detail::wmma::has_shape<Element, is_sum>(Rows, Columns, Depth) &&
                     is_sum != unigpu::detail::is_one_of<Layout, row_major, col_major>::value,
                 "unigpu: wmma has no fragment of this shape, type and layout");
-
- public:
-  using element_type = Element;
-  using storage_element_type = unigpu::detail::wmma::stored_t<Element>;
-  using Tiling = unigpu::detail::wmma::tiling_t<Use, Rows, Columns, Depth, storage_element_type>;
-
-  // As in NVIDIA's, an operand of halves repeats its elements to make 16.
-  enum {
-    num_elements = !is_sum && unigpu::detail::is_one_of<Element, __half>::value ? 16 : Tiling::count
-  };
-  enum { num_storage_elements = num_elements };
-  storage_element_type x[num_storage_elements];
 };
 
-template <class Fragment>
+template <class Element, class Tiling, bool IsSum>
 __device__ __forceinline__ void fill_fragment(
-    Fragment& filled, const typename Fragment::storage_element_type& value) {
+    unigpu::detail::wmma::Elements<Element, Tiling, IsSum>& filled,
+    const unigpu::detail::wmma::stored_t<Element>& value) {
   for (auto& element : filled.x) element = value;
 }
 
@@ -176,15 +213,16 @@ template <int Rows, int Columns, int Depth, class Element>
 __device__ __forceinline__ void load_matrix_sync(
     fragment<accumulator, Rows, Columns, Depth, Element>& sum, const Element* from, unsigned stride,
     layout_t layout) {
-  unigpu::detail::wmma::load(sum, from, stride, layout == mem_row_major);
+  unigpu::detail::wmma::load(sum, from, stride, (layout == mem_row_major) == (Rows >= Columns));
 }
 
 template <int Rows, int Columns, int Depth, class Element>
 __device__ __forceinline__ void store_matrix_sync(
     Element* to, const fragment<accumulator, Rows, Columns, Depth, Element>& sum, unsigned stride,
     layout_t layout) {
-  unigpu::detail::type_of<decltype(sum)>::Tiling::each([&](int index, size_t row, size_t column) {
-    to[layout == mem_row_major ? row * stride + column : column * stride + row] = sum.x[index];
+  const bool are_lines_contiguous = (layout == mem_row_major) == (Rows >= Columns);
+  unigpu::detail::type_of<decltype(sum)>::Tiling::each([&](int index, size_t line, size_t place) {
+    to[are_lines_contiguous ? line * stride + place : place * stride + line] = sum.x[index];
   });
 }
 
@@ -197,9 +235,6 @@ __device__ __forceinline__ void mma_sync(
     const fragment<matrix_b, Rows, Columns, Depth, Element, LayoutB>& b,
     const fragment<accumulator, Rows, Columns, Depth, Start>& c, bool saturates = false) {
   using namespace unigpu::detail;
-  using unigpu::detail::wmma::factor, unigpu::detail::wmma::share_of;
-  using OfA = typename type_of<decltype(a)>::Tiling;
-  using OfB = typename type_of<decltype(b)>::Tiling;
   using OfSums = typename type_of<decltype(c)>::Tiling;
   constexpr bool is_whole = is_integer<Element>::value;
   static_assert(is_whole == is_integer<Result>::value && is_whole == is_integer<Start>::value,
@@ -208,21 +243,10 @@ __device__ __forceinline__ void mma_sync(
 
   Sum sums[OfSums::count];
   for (int i = 0; i < OfSums::count; ++i) sums[i] = Sum(c.x[i]);
-  const int lane = lane_id();
-  for (int quarter = 0; quarter < 4; ++quarter) {
-    const auto rows = share_of(a, lane / 4 * 4 + quarter);
-    for (int side = 0; side < 2; ++side) {
-      const auto columns = share_of(b, (lane % 4 * 2 + side) * 4 + quarter);
-      for (int i = 0; i < OfA::across; ++i) {
-        for (int j = 0; j < OfB::across; ++j) {
-          for (int k = 0; k < OfA::along * OfA::run; ++k) {
-            sums[OfSums::index(i, j, side)] +=
-                factor<Sum, Element>(rows.x[OfA::index(i, k / OfA::run, k % OfA::run)]) *
-                factor<Sum, Element>(columns.x[OfB::index(j, k / OfA::run, k % OfA::run)]);
-          }
-        }
-      }
-    }
+  if constexpr (Rows >= Columns) {
+    unigpu::detail::wmma::add_products<OfSums>(sums, a, b);
+  } else {
+    unigpu::detail::wmma::add_products<OfSums>(sums, b, a);
   }
   for (int i = 0; i < OfSums::count; ++i) {
     if (is_whole && saturates) sums[i] = ::min(::max(sums[i], Sum(-0x80000000ll)), Sum(0x7fffffff));

@@ -63,7 +63,7 @@ def test_wmma(unigpu_device, product, sums_layout):
     kernel(*operands, STRIDE, sums_layout == "row", grid=1, block=96)
     np.testing.assert_array_equal(d.read(), expected)
     # NVIDIA does not document where a sum's elements lie, but source relies on it.
-    tiles = result.reshape(3, m // 8, 8, n // 8, 4, 2)
+    tiles = (result if m >= n else result.swapaxes(1, 2)).reshape(3, max(m, n) // 8, 8, -1, 4, 2)
     np.testing.assert_array_equal(held.to_numpy(), tiles.transpose(0, 2, 4, 3, 1, 5).reshape(3, -1))
 
 
@@ -75,6 +75,12 @@ def test_integer_sums_saturate_if_asked(unigpu_device, start, saturates, expecte
     out = unigpu_device.empty(32, np.int32)
     module_for(unigpu_device)["saturating"](out, start, saturates, grid=1, block=32)
     assert out.to_numpy().tolist() == [expected] * 32
+
+
+def test_a_warp_meets_at_each_load_and_store(unigpu_device):
+    x, out = pattern((16, 16), np.float32), unigpu_device.empty((16, 16), np.float32)
+    module_for(unigpu_device)["squared"](unigpu_device.asarray(x), out, grid=1, block=32)
+    np.testing.assert_array_equal(out.to_numpy(), x @ x)
 
 
 def test_tf32_rounds_ties_away_from_zero(unigpu_device):

@@ -36,9 +36,25 @@ __global__ void saturating(int* out, int start, bool saturates) {
   wmma::fragment<wmma::accumulator, 16, 16, 16, int> sum;
   wmma::fill_fragment(left, start < 0 ? -100 : 100);
   wmma::fill_fragment(right, 100);
-  wmma::fill_fragment(sum, start);
+  wmma::fill_fragment<int>(sum, start);
   wmma::mma_sync(sum, left, right, sum, saturates);
   out[threadIdx.x] = sum.x[0];
+}
+
+// Squares a matrix through shared memory, with no wait but those of wmma.
+__global__ void squared(const float* in, float* out) {
+  __shared__ alignas(32) half a[256];
+  __shared__ alignas(32) float c[256];
+  wmma::fragment<wmma::matrix_a, 16, 16, 16, half, wmma::row_major> left;
+  wmma::fragment<wmma::matrix_b, 16, 16, 16, half, wmma::row_major> right;
+  wmma::fragment<wmma::accumulator, 16, 16, 16, float> sum;
+  for (int i = threadIdx.x; i < 256; i += 32) a[i] = in[i];
+  wmma::fill_fragment(sum, 0);
+  wmma::load_matrix_sync(left, a, 16);
+  wmma::load_matrix_sync(right, a, 16);
+  wmma::mma_sync(sum, left, right, sum);
+  wmma::store_matrix_sync(c, sum, 16, wmma::mem_row_major);
+  for (int i = threadIdx.x; i < 256; i += 32) out[i] = c[i];
 }
 
 #if __CUDA_ARCH__ >= 800
