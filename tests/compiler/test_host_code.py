@@ -109,7 +109,7 @@ KEPT = {
         1,
     ),
     "what a library brings": (
-        "#include <cublas_v2.h>\nstruct R { cudaError_t status; half h; };",
+        "#include <cublas_v2.h>\nstruct R { cudaError_t status; half h; nv_bfloat16 b; };",
         "cuCimagf(make_cuComplex(1, sizeof(R)))",
         8,
     ),

@@ -52,6 +52,7 @@ _BROUGHT = (
     (r"cublas|cufft|cusparse|cusolver", "cuComplex.h"),
     (r"(?:hip|roc)(?:blas|fft|sparse|solver)", "hip/hip_complex.h"),
     (r"cublas|cusparse|(?:hip|roc)blas", "cuda_fp16.h"),
+    (r"cublas", "cuda_bf16.h"),
 )
 _USES_HIP = re.compile(r"\bhip(?:Thread|Block|Grid)(?:Idx|Dim)_|\bHIP_DYNAMIC_SHARED\b")
 
