@@ -23,7 +23,7 @@ class CaptureWatcher:
     def __init__(self, context: Context) -> None:
         self._call = context.call
         self._lock = threading.RLock()
-        # They are not Python's memory, which could be gone before the driver is done at exit.
+        # These come from calloc: at exit the driver may post one after Python has freed its memory.
         self._semaphores: dict[int, ctypes.c_void_p] = {}
 
     def watch(self, stream: int) -> int:

@@ -15,13 +15,14 @@ from unigpu.backend.compiler import CompileRequest, CompileResult, ImageContents
 from unigpu.backend.errors import CompileError, UnavailableError, UnsupportedError
 from unigpu.cuda import compiler_files, images
 
-# Bare NVRTC lacks these macros, so source that defines one, as CCCL does INFINITY, is not at fault.
+# Our header defines macros that bare NVRTC lacks. Source that defines one too, as CCCL does with
+# INFINITY, is not at fault, so the warning about that is removed.
 _OUR_MACRO_REDEFINED = re.compile(
     r"(?m)^.*: warning #47-D: .*/unigpu/detail/\w+_nvidia\.h\)\n(?: .*\n)*\n?"
     r"(?:Remark: The warnings can be suppressed .*\n\n?)?"
 )
-# After one of these options, NVRTC makes slower code for the rest of the process. That would
-# stay in the cache.
+# After one of these options, NVRTC makes slower code for the rest of the process, and that code
+# would stay in the cache. So such compiles go to a second copy of the library.
 _STOPS_OPTIMISING = re.compile(r" (--device-debug|(-Ofc|--Ofast-compile)[ =]max)\b")
 
 

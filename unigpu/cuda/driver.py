@@ -127,7 +127,10 @@ class CudaDriver(VendorDriver):
         return True
 
     def flush_output(self) -> None:
-        """Any wait flushes, but costs a tenth of a short kernel's round trip."""
+        """Any wait flushes printf, even one for an event that was never recorded.
+
+        It adds a tenth to a short kernel's round trip, so it is left out if no module can print.
+        """
         if self._may_print:
             unrecorded = self.create_event(timing=False)
             try:
@@ -209,7 +212,7 @@ class CudaDriver(VendorDriver):
         return f"sm_{compute_capability(self._api, self._index)}"
 
     def _load_image(self, image: bytes) -> int:
-        # A fatbin may be compressed, so that only a cubin shows for certain that it never prints.
+        # A compressed fatbin could hide its use of vprintf, so only a cubin is taken to be silent.
         self._may_print |= b"vprintf" in image or not image.startswith(elf.MAGIC)
         option = self._api.bindings.CUjit_option
         options = [option.CU_JIT_ERROR_LOG_BUFFER, option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]

@@ -125,7 +125,8 @@ class CudaTextures:
     def _sampling(self, texture_format: TextureFormat) -> Any:
         bindings = self._bindings
         sampling = bindings.CUDA_TEXTURE_DESC()
-        # tex1D is compiled as a read of a 2-D texture's only row, which a border in y would dim.
+        # tex1D is compiled as a read of a 2-D texture's only row. So unused axes clamp, or linear
+        # filtering would blend that row with the border's zeros.
         sampling.addressMode = [
             getattr(bindings.CUaddress_mode, f"CU_TR_ADDRESS_MODE_{address.upper()}")
             for address in (*texture_format.address, "clamp", "clamp")[:3]

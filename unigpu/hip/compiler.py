@@ -195,7 +195,8 @@ def _epilogue(request: CompileRequest) -> str:
     if not request.expressions:
         return ""
     if request.relocatable:
-        # It then reports only functions' names, but those include their template arguments'.
+        # hipRTC then reports mangled names only for functions. A template function's name contains
+        # that of its argument, so each variable's address is made the argument of one.
         code = "template <auto> __attribute__((device)) void unigpu_name_of() {}"
     else:
         # It exports a static variable only if host code uses it. In relocatable code that would

@@ -85,7 +85,7 @@ class _Helper:
             answer: CompileResult | CompileError = self._connection.recv()
         except (EOFError, ConnectionError):
             return _crash(self.stop(), self._process.returncode)
-        except BaseException:  # The answer would be taken for that to the next question.
+        except BaseException:  # The next compile would otherwise receive this one's result.
             self.stop()
             raise
         if output := self._take_output():  # What AMD_LOG_LEVEL and its like ask for.

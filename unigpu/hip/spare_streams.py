@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 
-# A few in turn, so that many spare streams that are still busy do not slow every request.
+# A request queries only this many spares, or it would be slow whenever many are still busy.
 _MOST_QUERIES = 4
 
 
@@ -25,7 +25,7 @@ class SpareStreams:
         self._streams.append(stream)
 
     def take(self) -> int | None:
-        """An idle one, since new work must not wait behind that of an earlier owner."""
+        """Only an idle stream: new work must not wait behind that of an earlier owner."""
         for _ in range(min(len(self._streams), _MOST_QUERIES)):
             try:
                 stream = self._streams.popleft()
