@@ -5,6 +5,7 @@ and keeps for itself is not counted.
 """
 
 import gc
+import math
 import weakref
 from collections import Counter
 
@@ -43,7 +44,19 @@ def count(device):
     counts["registration"] = sum(each.context is context for each in ranges)
     for kind in ("device", "pinned", "managed"):
         counts[f"byte of {kind} memory"] = context.pools[kind].usage().used_bytes
+    counts["byte of unigpu's own memory"] = own_bytes(context)
     return counts
+
+
+def own_bytes(context):
+    """Such as a graph's constants, and the place where its scatters report a bad index."""
+    kept = [each for each in context.made_once.values() if isinstance(each, unigpu.Array)]
+    for timeline in list(context.timelines):
+        reports = timeline.errors.index_reports.copy()
+        kept += [report for report, until in reports.items() if until == math.inf]
+    pools = [pool for name, pool in context.pools.copy().items() if name.startswith("own ")]
+    used = sum(pool.usage().used_bytes for pool in pools)
+    return used - sum(array._lease.resource.nbytes for array in kept)
 
 
 def devices():

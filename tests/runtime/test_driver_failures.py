@@ -1,6 +1,6 @@
 """The Nth call of the driver or of the cache fails, for every N, once or for good.
 
-The workload is in parts, each failed on a new device, because the cost is the square of the length.
+The workload is in parts, because the cost is the square of the length.
 """
 
 import copy
@@ -16,35 +16,41 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from gpu_like import GpuLikeDriver
+from live_objects import count
+from workloads import LIFETIMES, SHAPE, WORKLOADS, X
 
 import unigpu
 from unigpu import _selection
 from unigpu._compiler import cache, translation
 from unigpu._compiler.source.files import Dependencies
 from unigpu._runtime.memory import staging
-from unigpu.backend import Driver, HostRegistration, Ipc, PeerAccess
+from unigpu.backend import Driver, Graphs, HostRegistration, Ipc, PeerAccess, Textures
 from unigpu.backend.specs import Spec
 from unigpu.testing.conformance.support import KERNELS, pattern
 
-MAKERS = {"allocate": "memory", "create_stream": "stream", "create_event": "event"}
-MAKERS |= {"load_module": "module", "register_host": "pin", "import_memory": "import"}
-DESTROYERS = {"free": "memory", "destroy_stream": "stream", "destroy_event": "event"}
-DESTROYERS |= {"unload_module": "module", "unregister_host": "pin", "release_import": "import"}
+_LIFETIMES = LIFETIMES | {"pin": ("register_host", "unregister_host")}
+MAKERS = {make: sort for sort, (make, _) in _LIFETIMES.items()}
+DESTROYERS = {destroy: sort for sort, (_, destroy) in _LIFETIMES.items()}
 CACHE_CALLS = ("open", "fstat", "listdir", "replace", "unlink")
-X = pattern((8, 16), np.uint32)
-SHAPE = {"grid": 1, "block": 32}
+NATIVE_CALLS = ("launch_entry_points", "launch_error", "queue_", "flush_output")
+SPANS = pytest.mark.parametrize("span", [1, 10**9], ids=["once", "for good"])
 SOURCE_NUMBERS = itertools.count()
 
 
 class FailingDriver:
-    """The cpu driver, with every launch going through Python and its own count of live objects."""
+    """A cpu driver, with every launch going through Python and its own count of live objects.
 
-    def __init__(self, failing=()):
-        inner = unigpu.device("cpu")._context.driver
-        self.info, self.failing, self.calls, self.live = inner.info, failing, [], Counter()
+    One that is like a GPU has graphs and a texture unit, and is given a GPU's plans for reductions.
+    """
+
+    def __init__(self, *, like_gpu=False):
+        inner = unigpu.device("cpu+warp64" if like_gpu else "cpu")._context.driver
+        inner = GpuLikeDriver(inner) if like_gpu else inner
+        self.info, self.failing, self.calls, self.live = inner.info, (), [], Counter()
         self._lock = threading.Lock()
         for name in dir(inner):
-            if not name.startswith(("_", "launch_", "queue_", "flush_", "info")):
+            if not name.startswith(("_", "info", *NATIVE_CALLS)):
                 setattr(self, name, self._wrap(name, getattr(inner, name)))
         self.os = types.SimpleNamespace(**vars(os))
         for name in CACHE_CALLS:
@@ -101,9 +107,6 @@ def reductions(device, given):
     total.scatter(bins, x.reshape(-1).view(np.int32), x.reshape(-1), stream=stream)
     assert total.reduce(bins, stream=stream).to_numpy() == X.sum()
     np.testing.assert_array_equal(y.to_numpy(), 2 * X.T)
-    total.scatter(bins, x.reshape(-1), x.reshape(-1), deterministic=True, stream=stream)
-    running, ends = total.scan(bins, stream=stream), device.asarray([119, 120], stream=stream)
-    assert total.reduce_segments(running, ends, stream=stream).item() == 2 * X.sum()
 
 
 def registered_kernels_on_a_borrowed_stream(device, given):
@@ -204,9 +207,10 @@ def given(tmp_path_factory):
     gc.unfreeze()
 
 
-def make_device(failing=()):
+def make_device(*, like_gpu=False):
     config = unigpu.Config(zc_ib_size=1 << 20, d2d_streams=1)
-    return _selection.make_device(Spec("cpu", 0, frozenset()), FailingDriver(failing), config)
+    driver = FailingDriver(like_gpu=like_gpu)
+    return _selection.make_device(Spec("cpu", 0, frozenset()), driver, config)
 
 
 def run(part, device, given):
@@ -234,29 +238,26 @@ def live_after_cleanup(device):
     device.synchronize()
     device.trim()
     gc.freeze()
-    return +device._context.driver.live
+    return +device._context.driver.live, count(device)
 
 
-def test_the_workload_makes_every_call(given):
-    device = make_device()
-    assert [run(part, device, given) for part in PARTS] == [None] * len(PARTS)
-    protocols = (Driver, HostRegistration, Ipc, PeerAccess)
-    expected = {name for protocol in protocols for name in vars(protocol) if name[0] != "_"}
-    assert (expected - {"info"} | set(CACHE_CALLS)) - set(device._context.driver.calls) == set()
+def as_part(workload):
+    def part(device, given):
+        array, expected = workload(device, given)
+        np.testing.assert_array_equal(array.to_numpy(), expected)
+
+    return part
 
 
-@pytest.mark.parametrize("span", [1, 10**9], ids=["once", "for good"])
-@pytest.mark.parametrize("part", PARTS, ids=lambda part: part.__name__)
-def test_every_failure_is_typed_leaks_nothing_and_is_survived(given, part, span):
-    reference = make_device()
+def fail_each_call(part, given, span, prepare):
+    """`prepare` gives a device in the same state each time, whose driver has no calls listed."""
+    reference = prepare()
     assert run(part, reference, given) is None
-    call_count, expected, raised = (
-        len(reference._context.driver.calls),
-        live_after_cleanup(reference),
-        0,
-    )
+    call_count, raised = len(reference._context.driver.calls), 0
+    expected = live_after_cleanup(reference)
     for first in range(call_count):
-        device = make_device(range(first, first + span))
+        device = prepare()
+        device._context.driver.failing = range(first, first + span)
         error = run(part, device, given)
         where = f"after call {first} failed, {device._context.driver.calls[first : first + 1]}"
         if not isinstance(error, unigpu.DriverError | unigpu.OutOfMemoryError | None):
@@ -267,3 +268,36 @@ def test_every_failure_is_typed_leaks_nothing_and_is_survived(given, part, span)
             raise AssertionError(where) from error
         assert live_after_cleanup(device) == expected, where
     assert raised > call_count / 3  # The cache and housekeeping get over a failure.
+
+
+def test_the_workload_makes_every_call(given):
+    plain, like_gpu = make_device(), make_device(like_gpu=True)
+    errors = [run(part, plain, given) for part in PARTS]
+    errors += [run(as_part(workload), like_gpu, given) for workload in WORKLOADS]
+    assert errors == [None] * len(errors)
+    protocols = (Driver, Graphs, HostRegistration, Ipc, PeerAccess, Textures)
+    expected = {name for protocol in protocols for name in vars(protocol) if name[0] != "_"}
+    calls = {*plain._context.driver.calls, *like_gpu._context.driver.calls}
+    assert (expected - {"info"} | set(CACHE_CALLS)) - calls == set()
+
+
+@SPANS
+@pytest.mark.parametrize("part", PARTS, ids=lambda part: part.__name__)
+def test_every_failure_is_typed_leaks_nothing_and_is_survived(given, part, span):
+    fail_each_call(part, given, span, make_device)
+
+
+@SPANS
+@pytest.mark.parametrize("like_gpu", [False, True], ids=["cpu", "like a GPU"])
+@pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.__name__)
+def test_so_is_every_failure_in_graphs_textures_and_reductions(given, workload, like_gpu, span):
+    """On one device that has loaded their kernels, which would otherwise take most of the time."""
+    part, device = as_part(workload), make_device(like_gpu=like_gpu)
+    assert run(part, device, given) is None
+    live_after_cleanup(device)
+
+    def prepare():
+        device._context.driver.calls.clear()
+        return device
+
+    fail_each_call(part, given, span, prepare)

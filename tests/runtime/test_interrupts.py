@@ -19,7 +19,9 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from gpu_like import GpuLikeDriver
 from interrupts import every_point
+from workloads import LIFETIMES, REDUCTIONS, SHAPE, WORKLOADS, X
 
 import unigpu
 from unigpu import _selection
@@ -29,16 +31,8 @@ from unigpu._runtime.memory import pinning, staging
 from unigpu.backend.specs import Spec
 from unigpu.testing.conformance.support import KERNELS, Latch, pattern
 
-X = pattern((8, 16), np.uint32)
 NUMBERS = itertools.count()
-SHAPE = {"grid": 1, "block": 32}
-FIRST_ROW = """__global__ void first_row(cudaTextureObject_t texture, unsigned* y) {
-    y[threadIdx.x] = tex2D<unsigned>(texture, threadIdx.x, 0);
-}"""
-MAKERS = {"allocate": "memory", "create_stream": "stream", "create_event": "event"}
-MAKERS |= {"load_module": "module", "import_memory": "import"}
-DESTROYERS = {"free": "memory", "destroy_stream": "stream", "destroy_event": "event"}
-DESTROYERS |= {"unload_module": "module", "release_import": "import"}
+LIKE_A_GPU = "cpu+warp64"  # It has a GPU's plans, and is here given graphs and a texture unit.
 
 
 class StrictDriver:
@@ -49,10 +43,10 @@ class StrictDriver:
         for name in dir(inner):
             if not name.startswith("_"):
                 setattr(self, name, getattr(inner, name))
-        for name, sort in MAKERS.items():
-            setattr(self, name, self._maker(sort, getattr(inner, name)))
-        for name, sort in DESTROYERS.items():
-            setattr(self, name, self._destroyer(sort, getattr(inner, name)))
+        for sort, (make, destroy) in LIFETIMES.items():
+            if hasattr(inner, make):
+                setattr(self, make, self._maker(sort, getattr(inner, make)))
+                setattr(self, destroy, self._destroyer(sort, getattr(inner, destroy)))
 
     def _maker(self, sort, make):
         def call(*arguments):
@@ -113,24 +107,7 @@ def reductions(device, given):
     y, bins = x.T.copy(), device.zeros(120, np.uint32)
     total.apply(y.T, x)
     total.scatter(bins, x.reshape(-1).view(np.int32), y.reshape(-1))
-    return total.reduce(total.scan(bins)[-1:]).item(), 2 * X.sum()
-
-
-def graphs(device, given):
-    y = device.zeros(X.shape, np.uint32)
-    with device.capture() as graph:
-        y[0] = 1
-        given.mix(y, given.x, X.size, **SHAPE)
-    graph.launch()
-    graph.close()
-    return y.to_numpy(), X + 3 * (np.arange(8) == 0)[:, None]
-
-
-def textures(device, given):
-    texture, y = device.texture(given.x.T), device.empty(8, np.uint32)
-    given.first_row(texture, y, grid=1, block=8)
-    texture.close()
-    return y.to_numpy(), X[:, 0]
+    return total.reduce(bins).item(), 2 * X.sum()
 
 
 def host_memory(device, given):
@@ -154,19 +131,7 @@ def staged_transfers(device, given):
     return device.asarray(given.large).to_numpy(), given.large
 
 
-# Only the cpu lets a process import its own memory.
-PARTS = [
-    pools,
-    streams,
-    modules,
-    caches,
-    reductions,
-    graphs,
-    textures,
-    host_memory,
-    staged_transfers,
-    sharing,
-]
+PARTS = [pools, streams, modules, caches, reductions, host_memory, staged_transfers, sharing]
 
 
 @pytest.fixture(autouse=True)
@@ -183,15 +148,15 @@ def device(unigpu_device, monkeypatch):
     real = unigpu_device._context
     place = Spec(real.backend, real.index, frozenset())
     config = unigpu.Config(zc_ib_size=512 << 10)
+    driver = GpuLikeDriver(real.driver) if unigpu_device.target == LIKE_A_GPU else real.driver
     gc.freeze()  # Thousands of collections follow, which need not look at pytest's objects.
-    yield _selection.make_device(place, StrictDriver(real.driver), config)
+    yield _selection.make_device(place, StrictDriver(driver), config)
     gc.unfreeze()
 
 
 def prepare(device):
     return types.SimpleNamespace(
         mix=device.compile(KERNELS / "work.cu")["mix"],
-        first_row=device.compile(FIRST_ROW)["first_row"],
         variables=unigpu.compile(KERNELS / "module_variables.cu", target=device.target),
         x=device.asarray(X),
         large=pattern(600_000, np.uint8),
@@ -203,7 +168,9 @@ def run_and_check(part, device, given):
 
     def work():
         if (results := part(device, given)) is not None:
-            np.testing.assert_array_equal(*results)
+            found, expected = results
+            is_on_device = isinstance(found, unigpu.Array)
+            np.testing.assert_array_equal(found.to_numpy() if is_on_device else found, expected)
         arrays = [device.empty(nbytes, np.uint8) for nbytes in (200, 512, 1000, 5000) * 3]
         spans = sorted((a.ptr, a.ptr + a.nbytes) for a in [*arrays, given.x])
         assert all(end <= start for (_, end), (start, _) in itertools.pairwise(spans))
@@ -224,14 +191,13 @@ def settled(device):
     gc.collect()
     device.synchronize()
     device.trim()
-    info = device.memory_info()
-    used = [pool.used_bytes for pool in (info.device, info.pinned, info.managed)]
+    used = Counter({name: pool.usage().used_bytes for name, pool in device._context.pools.items()})
     pinned = [len(registry.ranges) for registry in pinning.registries.values()]
     return used, Counter(sort for sort, _ in device._context.driver.live), sum(pinned)
 
 
 @pytest.mark.parametrize("real_signal", [False, True], ids=["any exception", "SIGINT"])
-@pytest.mark.parametrize("part", PARTS, ids=lambda part: part.__name__)
+@pytest.mark.parametrize("part", PARTS + WORKLOADS, ids=lambda part: part.__name__)
 def test_an_interruption_at_any_point_leaves_the_device_sound(
     device, part, real_signal, monkeypatch, tmp_path
 ):
@@ -239,8 +205,10 @@ def test_an_interruption_at_any_point_leaves_the_device_sound(
         pytest.skip("a GPU does not let a process import its own memory")
     if part is caches and device.target != "cpu":
         pytest.skip("the caches are the same for every device")
-    if device.target.endswith("warp64"):
+    if device.target.endswith("warp64") and part not in WORKLOADS:
         pytest.skip("the size of a warp makes no difference to the runtime")
+    if part in REDUCTIONS and device.backend == "cpu" and device.target != LIKE_A_GPU:
+        pytest.skip(f"{LIKE_A_GPU} takes all the steps that this device would")
     given, staged = prepare(device), part is staged_transfers
     if part is caches:
         monkeypatch.setenv("UNIGPU_CACHE_DIR", str(tmp_path))

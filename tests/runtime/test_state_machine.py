@@ -1,18 +1,26 @@
-"""Random allocations, views, launches, copies, waits, closes and drops, against NumPy.
+"""Random launches, copies, reductions, textures, graphs, waits, closes and drops, against NumPy.
 
 Eight threads share the streams and pass arrays among themselves. For a long run:
 
     STATE_MACHINE_STEPS=100000 pytest tests/runtime/test_state_machine.py --unigpu-backends cpu
 """
 
+import itertools
 import os
 import random
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
+import live_objects
 import numpy as np
 import pytest
+from gpu_like import GpuLikeDriver
+from workloads import texture_reader
 
 import unigpu
+from unigpu import _selection
+from unigpu.backend.specs import Spec
+from unigpu.testing.conformance.reduction_support import composed, compositions
 from unigpu.testing.conformance.support import module_of
 
 STEPS = int(os.environ.get("STATE_MACHINE_STEPS", "2400"))
@@ -20,10 +28,15 @@ THREADS, STREAMS, MOST_ARRAYS, LENGTH = 8, 5, 24, 240
 
 
 class Tracked:
-    """An array, its model, and the stream that used it last."""
+    """An array, its model, and the stream that used it last.
+
+    It may own a graph that writes it, with the updates of the model that a replay stands for, and a
+    texture that was last read into it, with its texels.
+    """
 
     def __init__(self, array, model, stream):
         self.array, self.model, self.stream = array, model, stream
+        self.graph = self.updates = self.texture = self.texels = None
 
     def order_before(self, stream, rng):
         if self.stream is stream:
@@ -49,9 +62,10 @@ class Machine:
         self.rng = random.Random(seed)
         self.mix = module_of(device, "work.cu")["mix"]
         self.kinds = ["device"] * 4 + ["pinned"] + ["managed"] * device.supports("managed_memory")
+        self.read_texture = texture_reader(device)
 
     def run(self, steps):
-        actions = [self.launch] * 4 + [self.copy] * 3 + [self.fill, self.upload, self.read]
+        actions = [self.queue_at_once] * 10 + [self.replay] * 2 + [self.upload, self.read]
         actions += [self.wait, self.replace_stream, self.tidy]
         for _ in range(steps):
             stream = self.rng.choice(self.streams)
@@ -109,24 +123,109 @@ class Machine:
         )
         return map(make, self.window(tracked, 120))
 
+    # A command changes `first` and may read `second`. It gives a function that queues it on a
+    # stream, and one that updates the model. The second refers to nothing on the device.
+
+    def command(self, stream, first, second):
+        commands = [self.launch] * 4 + [self.copy] * 3 + [self.fill, self.sample]
+        commands += [self.scan, self.segments, self.scatter]
+        return self.rng.choice(commands)(stream, first, second)
+
     def launch(self, stream, first, second):
         count = self.rng.randint(0, LENGTH)
         (out, expected), (data, model) = self.window(first, count), self.window(second, count)
-        self.mix(out, data, count, grid=2, block=32, stream=stream)
-        expected[:] = 3 * expected + model
+        return (
+            partial(self.mix, out, data, count, grid=2, block=32),
+            lambda: np.copyto(expected, 3 * expected + model),
+        )
 
     def copy(self, stream, first, second):
-        (out, expected), (data, model) = (
-            self.view(first),
-            self.view(self.rng.choice([first, second])),
-        )
-        out.copy_from(data, stream=stream)
-        expected[:] = model.copy()
+        out, expected = self.view(first)
+        data, model = self.view(self.rng.choice([first, second]))
+        return partial(out.copy_from, data), lambda: np.copyto(expected, model.copy())
 
     def fill(self, stream, first, second):
         (out, expected), value = self.view(first), self.rng.choice([0, self.rng.getrandbits(32)])
-        out.fill(value, stream=stream)
-        expected[:] = value
+        return partial(out.fill, value), partial(expected.fill, value)
+
+    def sample(self, stream, first, second):
+        """From an earlier snapshot, or from a new one of `second`."""
+        if first.texture is None or self.rng.random() < 0.5:
+            if first.texture is not None and self.rng.random() < 0.5:
+                first.texture.close()
+            data, model = self.view(second)
+            first.texture, first.texels = self.device.texture(data, stream=stream), model.copy()
+        out, expected = self.window(first, 60)
+        return (
+            partial(self.read_texture, first.texture, out, grid=6, block=10),
+            partial(np.copyto, expected, first.texels.ravel()),
+        )
+
+    def scan(self, stream, first, second):
+        out, expected = self.view(first)
+        data, model = self.view(self.rng.choice([first, second]))
+        return (
+            partial(composed.scan, data, out=out),
+            lambda: np.copyto(expected, compositions(model)),
+        )
+
+    def segments(self, stream, first, second):
+        (out, expected), (data, model) = self.window(first, 4), self.window(second, LENGTH)
+        offsets = np.int32(sorted(self.rng.sample(range(LENGTH + 1), 5)))
+
+        def update():
+            expected[:] = [compositions(model[a:b])[-1] for a, b in itertools.pairwise(offsets)]
+
+        given = self.device.asarray(offsets, stream=stream)
+        return partial(composed.reduce_segments, data, given, out=out), update
+
+    def scatter(self, stream, first, second):
+        """Of rows. In order it sums fractions, whose bits show the order, and else integers."""
+        (out, expected), in_order = self.view(first), self.rng.random() < 0.5
+        name, ufunc = ("sum", np.add) if in_order else ("diff", np.subtract)
+        index = self.data(20).astype(np.int64) % 6
+        rows = (self.data((20, 10)) % 1000 / (7 if in_order else 1)).astype(np.float32)
+        given = [self.device.asarray(each, stream=stream) for each in (index, rows)]
+
+        def queue(stream):
+            out.fill(0, stream=stream)
+            op = unigpu.reduction(name, np.float32)
+            op.scatter(out.view(np.float32), *given, deterministic=in_order, stream=stream)
+
+        def update():
+            expected.fill(0)
+            ufunc.at(expected.view(np.float32), index, rows)
+
+        return queue, update
+
+    # Actions
+
+    def queue_at_once(self, stream, first, second):
+        queue, update = self.command(stream, first, second)
+        queue(stream=stream)
+        update()
+
+    def replay(self, stream, first, second):
+        if first.graph is None or self.rng.random() < 0.3:
+            self.record(stream, first)
+        first.graph.launch(stream)
+        for update in first.updates:
+            update()
+
+    def record(self, stream, first):
+        """A new graph, which may begin with the old one. It alone keeps what it reads alive."""
+        model = self.data(LENGTH)
+        hidden = Tracked(self.device.asarray(model, stream=stream), model, stream)
+        queue, update = self.command(stream, first, hidden)
+        old, updates = first.graph, [update]
+        with self.device.capture() as first.graph:
+            if old is not None and self.rng.random() < 0.7:
+                old.launch()
+                updates = first.updates + updates
+            queue(stream=None)
+        first.updates = updates
+        if old is not None and self.rng.random() < 0.5:
+            old.close()
 
     def upload(self, stream, first, second):
         (out, expected), data = self.view(first), self.data(self.rng.choice([10, (6, 10)]))
@@ -154,13 +253,22 @@ class Machine:
             self.device.memory_info()
 
 
-def test_random_steps_agree_with_numpy(unigpu_device):
-    streams = [unigpu_device.default_stream]
-    streams += [unigpu_device.create_stream() for _ in range(STREAMS - 1)]
+def run_machines(device):
+    streams = [device.default_stream] + [device.create_stream() for _ in range(STREAMS - 1)]
     shelf = []
-    machines = [Machine(unigpu_device, streams, shelf, seed) for seed in range(THREADS)]
+    machines = [Machine(device, streams, shelf, seed) for seed in range(THREADS)]
     with ThreadPoolExecutor(THREADS) as pool:
         list(pool.map(lambda machine: machine.run(STEPS // THREADS), machines))
     assert shelf
     for tracked in shelf:
         tracked.check()
+
+
+def test_random_steps_agree_with_numpy(unigpu_device):
+    device = unigpu_device
+    if device.target == "cpu+warp64":  # It would otherwise take the same paths as the plain cpu.
+        driver = GpuLikeDriver(device._context.driver)
+        device = _selection.make_device(Spec("cpu", 0, frozenset()), driver, unigpu.Config())
+    before = live_objects.count(device)
+    run_machines(device)
+    assert not live_objects.leaks(device, before)
