@@ -181,7 +181,9 @@ class Machine:
 
     def scatter(self, stream, first, second):
         """Of rows. In order it sums fractions, whose bits show the order, and else integers."""
-        (out, expected), in_order = self.view(first), self.rng.random() < 0.5
+        out, expected = self.view(first)
+        # Atomics on the other kinds of memory would be one more kernel to compile.
+        in_order = out.kind != "device" or self.rng.random() < 0.4
         name, ufunc = ("sum", np.add) if in_order else ("diff", np.subtract)
         index = self.data(20).astype(np.int64) % 6
         rows = (self.data((20, 10)) % 1000 / (7 if in_order else 1)).astype(np.float32)
