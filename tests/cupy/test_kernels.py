@@ -135,6 +135,17 @@ def test_a_suspect_array_is_passed_with_a_warning(use, spec, kind, make, words, 
     assert [warning.filename for warning in caught] == [__file__]
 
 
+def test_the_advice_about_logical_warps_can_be_followed_in_cupy(use):
+    use("cpu+warp64")
+    source = 'extern "C" __global__ void k(int* p) { *p = __shfl_sync(0xffffffff, warpSize, 0); }'
+    lanes = cupy.zeros(1, np.int32)
+    with pytest.warns(unigpu.PortabilityWarning, match="logical warps.*64-bit masks") as caught:
+        cupy.RawKernel(source, "k")((1,), (64,), (lanes,))
+    assert lanes[0] == 32
+    assert [warning.filename for warning in caught] == [__file__]
+    assert "warp_size" not in str(caught[0].message)
+
+
 def test_a_rule_allows_a_suspect_array(use, monkeypatch):
     use("cpu+check")
     with pytest.raises(unigpu.CheckError) as caught:

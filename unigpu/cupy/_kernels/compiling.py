@@ -8,7 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
-from unigpu._compiler.build import build
+from unigpu._compiler.build import build, build_for_device
+from unigpu._compiler.program import Program, make_program
+from unigpu._compiler.warning import warn_user
 from unigpu._runtime.code.module import Module
 from unigpu.backend.errors import CompileError
 from unigpu.cupy._device import device
@@ -74,8 +76,10 @@ def compile_source(
         kept.append("--device-as-default-execution-space")
 
     def attempt(text: str) -> Module:
-        return device().compile(
-            includes + text, kernels=name_expressions, include_dirs=[_INCLUDE], options=kept
+        return _load(
+            make_program(
+                includes + text, kernels=name_expressions, include_dirs=[_INCLUDE], options=kept
+            )
         )
 
     try:
@@ -100,6 +104,23 @@ def warnings_of(module: Module) -> str:
         return ""
     program = dataclasses.replace(program, options=(*program.options, "-Wunused-variable"))
     return build(program, module.device.target)[0].log
+
+
+def _load(program: Program) -> Module:
+    """As `Device.compile`, with advice that fits CuPy, which has no `warp_size=`."""
+    context = device()._context
+    context.check_process()
+    binary, program = build_for_device(program, context.info.target)
+    for message in binary._catalog.warnings:
+        warn_user(message)
+    if binary._catalog.is_adapted:
+        warn_user(
+            "This kernel's source passes a 32-bit mask to a warp function, or uses CUB's default "
+            f"warp, wmma or lanes in PTX, so on {binary.target} it runs with logical warps of 32 "
+            "lanes and gives NVIDIA's results. To test it with 64 lanes, use warpSize and 64-bit "
+            "masks."
+        )
+    return Module(context, binary.image, binary._catalog, program)
 
 
 def _sort_options(options: Sequence[str]) -> tuple[str, list[str]]:
