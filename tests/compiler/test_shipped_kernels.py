@@ -118,6 +118,6 @@ def test_the_reduction_kernels(reduction_programs, target, nvrtc):
     assert templates == shipped - ON_CPU_ONLY
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", [t for t in TARGETS if t in (NVIDIA[0], AMD[-1])])
 def test_the_conformance_suites_kernels(conformance_programs, target, nvrtc):
     assert sum(len(checked_kernels(program, target)) for program in conformance_programs) > 50

@@ -64,11 +64,18 @@ def devices():
 
 
 def leaks(device, before):
-    if count(device) - +before:
-        for _ in range(2):  # Releasing one object can drop the last reference to another.
-            gc.collect()
-            device.synchronize()
+    for _ in range(2):  # Releasing one object can drop the last reference to another.
+        if not count(device) - +before:
+            break
+        gc.collect()
+        device.synchronize()
     return count(device) - +before
+
+
+def pytest_collection_finish():
+    """Otherwise each collection would walk through all the modules and tests."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
