@@ -126,8 +126,8 @@ def test_fuzzed_images(binary, mutations, data):
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        ('asm("mov.u32 %0, %%laneid;" : "=r"(*(int*)p));', "Inline PTX"),
-        ('asm("ex2.approx.f32 %0, %1;" : "=f"(p[0]) : "f"(p[1]));', "Inline PTX"),
+        ('asm("mov.u32 %0, %%smid;" : "=r"(*(int*)p));', "Inline PTX"),
+        ('asm("sqrt.rz.f32 %0, %1;" : "=f"(p[0]) : "f"(p[1]));', "Inline PTX"),
         ("*p = tex2DLod<float>(hipTextureObject_t(), 0.f, 0.f, 0.f);", "mipmaps"),
         ("*p = unmarked();", "must be marked __device__"),
     ],
