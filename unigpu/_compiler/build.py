@@ -70,14 +70,17 @@ def build_for_device(program: Program, target: str) -> tuple[Binary, Program]:
     return binary, program
 
 
-def warn_about(binary: Binary, name: str) -> None:
-    """Gives the compile's warnings, at the user's own call."""
+def warn_about(
+    binary: Binary,
+    name: str,
+    advice: str = "Pass warp_size=32 to ask for that, or use 64-bit masks.",
+) -> None:
+    """Gives the compile's warnings, at the user's own call. `advice` is about logical warps."""
     messages = list(binary._catalog.warnings)
     if binary._catalog.is_adapted:
         messages.append(
             f"{name} passes a 32-bit mask to a warp function, or uses CUB's default warp, wmma or "
-            f"lanes in PTX, so on {binary.target} it runs with logical warps of 32 lanes. Pass "
-            "warp_size=32 to ask for that, or use 64-bit masks."
+            f"lanes in PTX, so on {binary.target} it runs with logical warps of 32 lanes. {advice}"
         )
     for message in messages:
         warn_user(message)

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import tempfile
 import warnings
 from dataclasses import replace
@@ -93,7 +92,7 @@ class _Translation:
         log = self._in_users_terms(result.log)
         dependencies = reader.dependencies()
         if self._empty_kernels and not self._is_nvidia:
-            read = map(self._files.text, filter(os.path.isfile, dependencies.read))
+            read = map(self._files.text, dependencies.read)
             texts = [program.source, *dict(program.headers).values(), *read]
             emptied = diagnostics.emptied_by_architecture(self._empty_kernels, texts, target)
             catalog = catalog._replace(warnings=(*catalog.warnings, *emptied))

@@ -228,7 +228,6 @@ class Device(DeviceBase):
         with importing():
             from unigpu._runtime.code.loading import compile_module
 
-        self._context.check_process()
         return compile_module(
             self._context,
             source,

@@ -118,7 +118,7 @@ class AsNvcc:
             notes.append(f"Kernels cannot use the headers that were passed over: {listed}.")
         if not self._is_nvidia and ASSEMBLY.search(log):
             code = self._reading.unit.code.edited(self._device_code.edits())
-            unknown = itertools.islice(dict.fromkeys(inline_ptx.unknown_instructions(code)), 5)
+            unknown = itertools.islice(inline_ptx.unknown_instructions(code), 5)
             notes += [f"{instruction} has no translation." for instruction in unknown]
         return notes
 

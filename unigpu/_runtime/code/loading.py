@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,20 @@ from unigpu.backend.errors import CompileError
 from unigpu.backend.specs import parse_target
 
 
-def compile_module(context: ArrayContext, source: str | os.PathLike[str], **options: Any) -> Module:
-    """What `Device.compile` does."""
+def compile_module(
+    context: ArrayContext,
+    source: str | os.PathLike[str],
+    warn: Callable[[Binary, str], None] | None = None,
+    **options: Any,
+) -> Module:
+    """What `Device.compile` does. `warn` takes the place of `warn_about`."""
     with importing():
         from unigpu._compiler.build import build_for_device, warn_about
         from unigpu._compiler.program import make_program
 
+    context.check_process()
     binary, program = build_for_device(make_program(source, **options), context.info.target)
-    warn_about(binary, program.name)
+    (warn or warn_about)(binary, program.name)
     return Module(context, binary.image, binary._catalog, program)
 
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
-from unigpu._compiler.build import build, build_for_device
-from unigpu._compiler.program import Program, make_program
-from unigpu._compiler.warning import warn_user
+from unigpu._compiler.binary import Binary
+from unigpu._compiler.build import build, warn_about
+from unigpu._runtime.code.loading import compile_module
 from unigpu._runtime.code.module import Module
 from unigpu.backend.errors import CompileError
 from unigpu.cupy._device import device
@@ -76,10 +76,13 @@ def compile_source(
         kept.append("--device-as-default-execution-space")
 
     def attempt(text: str) -> Module:
-        return _load(
-            make_program(
-                includes + text, kernels=name_expressions, include_dirs=[_INCLUDE], options=kept
-            )
+        return compile_module(
+            device()._context,
+            includes + text,
+            _warn,
+            kernels=name_expressions,
+            include_dirs=[_INCLUDE],
+            options=kept,
         )
 
     try:
@@ -106,21 +109,10 @@ def warnings_of(module: Module) -> str:
     return build(program, module.device.target)[0].log
 
 
-def _load(program: Program) -> Module:
-    """As `Device.compile`, with advice that fits CuPy, which has no `warp_size=`."""
-    context = device()._context
-    context.check_process()
-    binary, program = build_for_device(program, context.info.target)
-    for message in binary._catalog.warnings:
-        warn_user(message)
-    if binary._catalog.is_adapted:
-        warn_user(
-            "This kernel's source passes a 32-bit mask to a warp function, or uses CUB's default "
-            f"warp, wmma or lanes in PTX, so on {binary.target} it runs with logical warps of 32 "
-            "lanes and gives NVIDIA's results. To test it with 64 lanes, use warpSize and 64-bit "
-            "masks."
-        )
-    return Module(context, binary.image, binary._catalog, program)
+def _warn(binary: Binary, _name: str) -> None:
+    """CuPy has no `warp_size=` to advise."""
+    advice = "That gives NVIDIA's results. To test it with 64 lanes, use warpSize and 64-bit masks."
+    warn_about(binary, "This kernel's source", advice)
 
 
 def _sort_options(options: Sequence[str]) -> tuple[str, list[str]]:
