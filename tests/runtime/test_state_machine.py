@@ -75,7 +75,7 @@ class Machine:
                     tracked.order_before(stream, self.rng)
                 self.rng.choice(actions)(stream, *held)
             except unigpu.ClosedError as error:
-                # Another thread closed it. An operation may then be half done, so start afresh.
+                # Another thread closed it. The step may then be half done, so start afresh.
                 if "stream" not in str(error):
                     raise
                 continue

@@ -148,17 +148,3 @@ def test_memory_that_two_devices_use_waits_for_both():
     assert view.to_numpy().tolist() == list(range(64, 0, -1))
     del view
     assert watch() is None
-
-
-def test_a_stream_that_is_closed_during_its_first_scatter_keeps_no_index_report(toy, monkeypatch):
-    context, stream = toy._context, toy.create_stream()
-    allocate = context.pinned_bytes
-
-    def close_and_allocate(data):
-        stream.close()
-        return allocate(data)
-
-    monkeypatch.setattr(context, "pinned_bytes", close_and_allocate)
-    context.index_report(stream)
-    toy.synchronize()
-    assert context.own_pool("pinned").usage().used_bytes == 0

@@ -100,8 +100,8 @@ class LaunchPlan:
             self.run = self._steps[0][0]
 
     def _run(self, stream: Stream | None, *operands: Array) -> None:
-        context: Any = operands[0]._context if stream is None else stream._context
-        queue = context.resolve(stream)
+        queue = _resolved(stream, operands[0])
+        context: Any = queue._context
         arrays: tuple[Any, ...] = (  # REPORT and SCRATCH index it from the end.
             *operands,
             self._reports and context.index_report(queue),
@@ -113,14 +113,19 @@ class LaunchPlan:
     def _run_along_outer(
         self, stream: Stream | None, destination: Array, source: Array, *others: Array
     ) -> None:
+        queue = _resolved(stream, destination)
         for place in itertools.product(*(range(axis.extent) for axis in self._outer)):
             steps = list(zip(place, self._outer, strict=True))
             self._run(
-                stream,
+                queue,
                 destination._view((), (), sum(i * a.destination for i, a in steps), _BYTE),
                 source._view((), (), sum(i * a.source for i, a in steps), _BYTE),
                 *others,
             )
+
+
+def _resolved(stream: Stream | None, operand: Array) -> Stream:
+    return (operand if stream is None else stream)._context.resolve(stream)
 
 
 class PlanCache(dict[Hashable, LaunchPlan]):

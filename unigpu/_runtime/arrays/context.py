@@ -115,7 +115,6 @@ class ArrayContext(MemoryContext):
         timeline = (self.default_stream if stream._is_recorded() else stream)._timeline
         errors = timeline.errors
         if (report := errors.own_report) is None:
-            _open = stream._claim()  # A stream that had ended would never give the report back.
             errors.watch(report := self.pinned_bytes(bytes(REPORT_BYTES)))
             errors.own_report = report
         return report

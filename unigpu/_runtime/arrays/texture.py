@@ -124,7 +124,7 @@ def _in_hardware(
     if not (is_own and source._contiguous and source.kind == "device"):
         source, given = context.scratch(source.shape, source.dtype, stream), source
         transfers.copy(source, given, stream)
-    _open, source_lease = stream._claim(), source._lease
+    source_lease = source._lease
     # A loop that never waits for the whole device would otherwise pile up its dropped textures.
     context.reclaim()
     context.collect(slow=True)

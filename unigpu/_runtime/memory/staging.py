@@ -40,7 +40,7 @@ _DIRECT_STEP_BYTES = 64 << 20
 
 def wait_if_busy(stream: Stream) -> None:
     """A driver's copy of ordinary memory would wait too, but out of the reach of Ctrl-C."""
-    _open, timeline = stream._claim(), stream._timeline
+    timeline = stream._timeline
     if not (timeline.wait_briefly() or timeline.is_done()):
         timeline.wait_for_all()
 
@@ -62,7 +62,7 @@ def download(context: MemoryContext, array: ArrayBase, host: NDArray[Any], strea
 def _move(
     context: MemoryContext, array: ArrayBase, host: NDArray[Any], stream: Stream, *, to_device: bool
 ) -> None:
-    _open, nbytes, start = stream._claim(), host.nbytes, address_of(host)
+    nbytes, start = host.nbytes, address_of(host)
     target, origin = (array._low, start) if to_device else (start, array._low)
     leases = array._lease, lease_on(context, host)
     if nbytes >= SMALLEST_STAGED_BYTES and _gains_from_staging(context, array, start, nbytes):
@@ -96,7 +96,7 @@ def download_small(
     context: MemoryContext, array: ArrayBase, host: NDArray[Any], stream: Stream
 ) -> None:
     """Through pinned memory, so that the copy is queued at once and one wait serves for all."""
-    _open, nbytes, start = stream._claim(), host.nbytes, address_of(host)
+    nbytes, start = host.nbytes, address_of(host)
     buffer = context.own_pool("pinned").allocate(SMALL_BYTES)
     middle = buffer.resource.address
     queue_copy(stream, middle, array._low, nbytes, array._lease, buffer)

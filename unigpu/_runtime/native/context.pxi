@@ -164,9 +164,14 @@ cdef class ContextBase:
         return self.capture_state(stream) != NOT_CAPTURED
 
     def resolve(self, stream):
-        """The open stream of this device that a `stream=` argument means."""
+        """The stream of this device that a `stream=` argument means, for the length of one call.
+
+        It stays open even if another thread closes the program's stream, since a driver may crash
+        on the handle of a destroyed one.
+        """
         cdef uintptr_t cupy_stream
-        return resolve(self, stream, &cupy_stream)
+        cdef StreamBase found = resolve(self, stream, &cupy_stream)
+        return found if found is self.default_stream or found._recording is not None else found.twin()
 
     def recorder(self):
         """The stream that stands for the graph which this thread is recording, or None."""

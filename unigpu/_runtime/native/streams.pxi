@@ -30,6 +30,13 @@ cdef class StreamBase(OnDevice):
             raise ClosedError("the stream was closed")
         return lease
 
+    cdef StreamBase twin(self):
+        """The same stream, with a claim of its own."""
+        cdef Lease lease = self.claim()  # First, since making an object can let other threads run.
+        cdef StreamBase other = StreamBase.__new__(type(self))
+        other._context, other._timeline, other._lease = self._context, self._timeline, lease
+        return other
+
     def _claim(self):
         """The handle stays valid while the result is held, even if another thread closes it."""
         return self.claim()

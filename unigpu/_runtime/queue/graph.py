@@ -78,7 +78,7 @@ class Graph:
             self._context.collect()
 
     def _replay(self, contents: _Contents, stream: Stream) -> None:
-        _open, timeline = stream._claim(), stream._timeline
+        timeline = stream._timeline
         for turn in contents.turns:
             if not turn.resource.is_used_only_on(timeline):
                 self._context.order_after_uses(turn.resource, timeline.handle)
