@@ -36,6 +36,8 @@ def same(ours, theirs):
         ),
         *("a.swapaxes(0, 1).flatten()", "a.diagonal(0, 1, 2)", "a.view('i4')", "(a * 1j).imag"),
         *("a[1, 2, 3]", "a[::-1, None, 1:]", "a[..., 1]", "a[a > 3]", "a[:, [2, 0]]", "a.flat[5]"),
+        *("a[:, np.array([[2], [-1]])]", "a[..., np.array([3, 0])]", "a.T[:, np.array([1, 1])]"),
+        *("a[:, :, np.array(2)]", "a[1:, np.array([2])]", "a[:, np.array([True, False, True])]"),
         *("a[np.array([1, 0]), :, [0, 3]]", "a[:0] + 1", "a.nonzero()[1]", "a[0].dot(a[0].T)"),
         *("np.sum(a, axis=0)", "np.sqrt(a)", "np.concatenate([a, a])", "np.linalg.norm(a[0])"),
     ],

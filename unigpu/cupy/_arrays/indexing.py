@@ -55,9 +55,25 @@ def _axes_taken(part: Any) -> int:
 
 
 def gather(host: Host, key: Any) -> Any:
+    # Indexing would lay such a result out in another order than C's, and so cost one more copy.
+    if (axis := _only_indexed_axis(host, key)) is not None:
+        return host.take(key[-1], axis)
     found = host[key]
     # NumPy takes a 0-d index for an int, and gives a view.
     return found.copy() if np.may_share_memory(found, host) else found
+
+
+def _only_indexed_axis(host: Host, key: Any) -> int | None:
+    """The axis of a key like `[:, :, indices]` or `[..., indices]`, if `take` needs no copy."""
+    *before, last = key
+    if not (before and type(last) is np.ndarray and last.dtype.kind == "i"):
+        return None
+    if not (host.flags.c_contiguous and host.size and len(key) <= host.ndim):
+        return None
+    if len(before) == 1 and before[0] is ...:
+        return host.ndim - 1
+    is_whole = all(type(part) is slice and part == slice(None) for part in before)
+    return len(before) if is_whole else None
 
 
 def take(a: Host, indices: Any, axis: int | None = None, out: Host | None = None) -> Any:
