@@ -1,5 +1,7 @@
 """The functions of `cupy`, `cupy.fft`, `cupy.linalg`, `cupy.random` and `cupy.testing`."""
 
+import warnings
+
 import cupy as cp
 import cupyx
 import numpy as np
@@ -156,6 +158,31 @@ def test_assertions_take_both_kinds_of_array():
     cp.testing.assert_array_equal(a, [[1, 2], [3, 4]])
     with pytest.raises(AssertionError, match="Not equal"):
         cp.testing.assert_allclose(a.get(), a + 1)
+
+
+def test_a_warning_can_be_demanded():
+    with cp.testing.assert_warns(UserWarning):
+        warnings.warn("wanted", stacklevel=1)
+    with pytest.raises((AssertionError, pytest.fail.Exception)), cp.testing.assert_warns(Warning):
+        pass
+
+
+def test_requirements_are_compared_with_what_is_installed():
+    assert cp.testing.installed("numpy>=1.20", "cupy>=13")
+    assert not cp.testing.installed("numpy", "no-such-distribution")
+    for requirement, is_skipped in [("scipy", False), ("numpy<1", True)]:
+
+        @cp.testing.with_requires(requirement)
+        def test():
+            pass
+
+        assert [(mark.name, mark.args) for mark in test.pytestmark] == [("skipif", (is_skipped,))]
+
+
+def test_the_private_argwhere_that_libraries_import():
+    from cupy._core._routines_indexing import _ndarray_argwhere
+
+    assert _ndarray_argwhere(cp.eye(2)[::-1]).tolist() == [[0, 1], [1, 0]]
 
 
 def test_decorators_compare_with_numpy_for_each_dtype():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import importlib.metadata
 import inspect
 import itertools
 import math
@@ -13,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from unigpu.cupy import _catalog
 from unigpu.cupy._arrays.array import ndarray
 from unigpu.cupy._library.basics import asnumpy
 
@@ -48,6 +50,10 @@ def assert_array_list_equal(
         raise AssertionError(f"The lists differ in type or length: {xlist!r} and {ylist!r}")
     for x, y in zip(xlist, ylist, strict=True):
         assert_array_equal(x, y, err_msg, verbose)
+
+
+def assert_warns(expected: type[Warning]) -> Any:
+    return importlib.import_module("pytest").warns(expected)
 
 
 def _sample(values: Any, shape: Any, xp: Any, dtype: Any, order: str = "C") -> Any:
@@ -110,6 +116,24 @@ def slow(*args: Any, **kwargs: Any) -> Any:
 def multi_gpu(gpu_num: int) -> Any:
     mark = importlib.import_module("pytest").mark
     return mark.skipif(gpu_num > 1, reason="the stand-in for CuPy has one device")
+
+
+def installed(*specifiers: str) -> bool:
+    requirement = importlib.import_module("packaging.requirements").Requirement  # pytest needs it.
+    for wanted in map(requirement, specifiers):
+        try:
+            is_cupy = wanted.name == "cupy"
+            version = _catalog.VERSION if is_cupy else importlib.metadata.version(wanted.name)
+        except importlib.metadata.PackageNotFoundError:
+            return False
+        if not wanted.specifier.contains(version, prereleases=True):
+            return False
+    return True
+
+
+def with_requires(*requirements: str) -> Any:
+    mark = importlib.import_module("pytest").mark
+    return mark.skipif(not installed(*requirements), reason=f"needs {', '.join(requirements)}")
 
 
 def _supplying(names: Iterable[str | None], test: Test, wrapper: Test) -> Test:
