@@ -26,6 +26,7 @@ OPERATIONS = [
     "xp.where(mask, a, b)",
     "a[mask]",
     "a[index]",
+    "m[:, index[: len(m)] % len(m)]",
     "xp.concatenate([a, b])",
     "xp.cumsum(a)",
     "xp.sort(a)",
@@ -34,7 +35,6 @@ OPERATIONS = [
     # NumPy saves work here: it reuses a temporary, or keeps a layout where CuPy gives C's order.
     "a * b + a",
     "m.T + m.T",
-    "m[:, index[: len(m)] % len(m)]",
 ]
 
 
