@@ -47,3 +47,25 @@ def test_many_gapped_axes_are_not_taken_for_an_overlap():
     strides = (2144, 1072, 17168, 264, 34369, 66, 4288, 132, 8576, 528)
     host = np.ndarray((2,) * 10, dtype, np.zeros(1 << 17, np.uint8), strides=strides)
     assert op.plan(unigpu.from_dlpack(host), op.identity).family == "advanced"
+
+
+@pytest.mark.parametrize("rank", [1, 12])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda op, x, y, stream: op.apply(x, y, stream=stream),
+        lambda op, x, y, stream: op.reduce(y, tuple(range(0, y.ndim, 2)), stream=stream),
+        lambda op, x, y, stream: op.scan(y, out=x, stream=stream),
+        lambda op, x, y, stream: x.copy_from(y, stream=stream),
+    ],
+    ids=["apply", "reduce", "scan", "copy"],
+)
+def test_a_repeated_call_still_refuses_what_is_no_stream(call, rank):
+    device, op = unigpu.device("cpu"), unigpu.reduction("sum", "f4")
+    x = device.zeros((2,) * rank, "f4")
+    y = device.full((3,) * rank, 1, "f4")[(slice(2),) * rank]  # No two of its axes merge.
+    call(op, x, y, None)
+    before = x.to_numpy()
+    with pytest.raises(TypeError, match="stream must be a unigpu Stream or None, not int"):
+        call(op, x, y, 7)
+    np.testing.assert_array_equal(x.to_numpy(), before)

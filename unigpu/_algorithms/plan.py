@@ -125,7 +125,7 @@ class LaunchPlan:
 
 
 def _resolved(stream: Stream | None, operand: Array) -> Stream:
-    return (operand if stream is None else stream)._context.resolve(stream)
+    return (stream if isinstance(stream, Stream) else operand)._context.resolve(stream)
 
 
 class PlanCache(dict[Hashable, LaunchPlan]):
