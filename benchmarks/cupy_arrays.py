@@ -17,7 +17,10 @@ import unigpu.cupy
 OPERATIONS = [
     "a + b",
     "xp.add(a, b, out=b)",
+    "xp.multiply(m.T, 1, out=m.T)",
     "xp.exp(a)",
+    "xp.round(a)",
+    "index**2",
     "a.sum()",
     "m.max(axis=0)",
     "a.astype('float64')",
@@ -34,6 +37,7 @@ OPERATIONS = [
     "m @ m",
     # NumPy saves work here: it reuses a temporary, or keeps a layout where CuPy gives C's order.
     "a * b + a",
+    "m.T * 2",
     "m.T + m.T",
 ]
 

@@ -39,6 +39,13 @@ def same(ours, theirs):
         *("a[:, np.array([[2], [-1]])]", "a[..., np.array([3, 0])]", "a.T[:, np.array([1, 1])]"),
         *("a[:, :, np.array(2)]", "a[1:, np.array([2])]", "a[:, np.array([True, False, True])]"),
         *("a[np.array([1, 0]), :, [0, 3]]", "a[:0] + 1", "a.nonzero()[1]", "a[0].dot(a[0].T)"),
+        *(
+            "a.astype('i2') ** 2",
+            "a.astype('u1') ** 3",
+            "a.astype('i4') ** 0",
+            "a[0, 0, 0].round()",
+        ),
+        *("a.astype('i4').round()", "(a.astype('i4') * 7).round(-1)", "(a.T / 3).round(2)"),
         *("np.sum(a, axis=0)", "np.sqrt(a)", "np.concatenate([a, a])", "np.linalg.norm(a[0])"),
     ],
 )
@@ -123,6 +130,24 @@ def test_copies_share_nothing():
 def test_new_arrays_have_cs_order(expression):
     result = eval(expression, {"cp": cp, "t": cp.asarray(HOST).T})
     assert result.flags.c_contiguous
+
+
+@pytest.mark.parametrize("dtype", ["i4", "f4"])
+def test_rounding_gives_a_new_array_in_cs_order(dtype):
+    t = cp.asarray(HOST.astype(dtype)).T
+    rounded = t.round()
+    assert rounded.flags.c_contiguous
+    rounded += 1
+    same(t, HOST.astype(dtype).T)
+
+
+def test_a_transposed_output_is_written_where_it_lies():
+    a = cp.asarray(HOST)
+    t = a.T
+    t *= 2
+    assert cp.add(t, cp.asarray(HOST.T.copy()), out=t) is t
+    same(a, 3 * HOST)
+    assert cp.add(t, t, None).flags.c_contiguous
 
 
 @pytest.mark.parametrize("axes", [(2, 1, 0), (1, 0, 2)])

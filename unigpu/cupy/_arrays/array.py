@@ -113,6 +113,12 @@ def _of_host(name: str) -> Any:
     return property(operator.attrgetter(f"_host.{name}"))
 
 
+def _round(a: Host, **options: Any) -> Any:
+    """NumPy gives an array of integers back as it is, where CuPy gives a new one."""
+    result = a.round(**options)
+    return a.copy() if result is a and options.get("out") is None else result
+
+
 def _position(function: Method) -> Method:
     """CuPy's `argmax` and `argmin` also take a dtype, and several axes."""
 
@@ -538,7 +544,7 @@ class ndarray(Stored):
     ptp = _method("ptp", "axis out keepdims", np.ptp)
     put = _method("put", "indices! values! mode", mode="wrap")
     repeat = _method("repeat", "repeats! axis")
-    round = _method("round", "decimals out", lambda a, **options: a.copy().round(**options))
+    round = _method("round", "decimals out", _round)
     searchsorted = _method("searchsorted", "v! side sorter")
     sort = _method("sort", "axis kind", _stable(np.ndarray.sort))
     std = _method("std", "axis dtype out ddof keepdims")
@@ -566,7 +572,8 @@ class ndarray(Stored):
     __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
 
     def __pow__(self, other: Any) -> Any:
-        if type(other) in (int, float) and self.dtype.kind in "fc":
+        kinds = "iufc" if type(other) is int and other >= 0 else "fc"
+        if type(other) in (int, float) and self.dtype.kind in kinds:
             # NumPy's operator takes short cuts for squares and roots, as CuPy's does.
             return Call(self)(operator.pow, [self, other], {})
         return self._power(other)

@@ -65,9 +65,10 @@ class ufunc:
                 arg is not None or position < self.nin
             ):
                 raise unsupported(arg, f"an operand of {self.__name__}")
-        return Call(like)(
-            _power if self._host is np.power else self._host, args, {"order": "C", **options}
-        )
+        # `order` also fixes the order of NumPy's loop, which is slow for an `out` in another one.
+        if "out" not in options and len(args) == self.nin:
+            options.setdefault("order", "C")
+        return Call(like)(_power if self._host is np.power else self._host, args, options)
 
     def outer(self, A: Any, B: Any, **options: Any) -> Any:
         return run(self._host.outer, A, B, **options)
