@@ -3,6 +3,7 @@
 import inspect
 import re
 import runpy
+import warnings
 
 import cupy
 import numpy as np
@@ -146,6 +147,18 @@ def test_the_advice_about_logical_warps_can_be_followed_in_cupy(use):
     assert "warp_size" not in str(caught[0].message)
 
 
+def test_a_standard_too_old_for_cupys_complex_numbers_is_warned_of(use, tmp_path):
+    use("cpu")
+    (tmp_path / "common.cuh").write_text("#include <cupy/complex.cuh>\n")
+    source, old = '#include "common.cuh"', ("-std=c++14", f"-I{tmp_path}")
+    with pytest.warns(unigpu.PortabilityWarning, match=r"with -std=c\+\+14. Pass") as caught:
+        cupy.RawModule(code=source, options=old).compile()
+    assert [warning.filename for warning in caught] == [__file__]
+    with warnings.catch_warnings(action="error"):
+        cupy.RawModule(code=source, options=("-std=c++17", old[1])).compile()
+        cupy.RawModule(code=f"// {source}", options=old).compile()
+
+
 def test_a_rule_allows_a_suspect_array(use, monkeypatch):
     use("cpu+check")
     with pytest.raises(unigpu.CheckError) as caught:
@@ -183,6 +196,23 @@ def test_a_finding_names_the_users_line(use):
     with pytest.raises(unigpu.CheckError, match=r"<map_expr at line .*>:1.*uninitialised"):
         y.get()
     assert total(cupy.ones((3, 700), np.float32), axis=1).tolist() == [700] * 3
+
+
+def test_a_finding_names_this_checkout_though_another_filled_the_cache(use, tmp_path, monkeypatch):
+    use("cpu+check")
+    for name in ("first", "second"):
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        cupy.clear_memo()
+        script = tmp_path / name / "maker.py"
+        script.write_text(
+            """k = RawKernel('extern "C" __global__ void k(int* x) { x[1] = 1; }', 'k')"""
+        )
+        x = cupy.zeros(1, np.int32)
+        runpy.run_path(str(script), {"RawKernel": cupy.RawKernel})["k"]((1,), (1,), (x,))
+        with pytest.raises(unigpu.CheckError) as caught:
+            x.get()
+        assert caught.value.findings[0].file == str(script)
 
 
 def test_source_that_was_read_from_a_file_is_called_by_its_name(tmp_path):

@@ -10,6 +10,7 @@ from typing import IO
 
 from unigpu._compiler.binary import Binary
 from unigpu._compiler.build import build, warn_about
+from unigpu._compiler.warning import warn_user
 from unigpu._runtime.code.loading import compile_module
 from unigpu._runtime.code.module import Module
 from unigpu.backend.errors import CompileError
@@ -28,6 +29,8 @@ _NEEDLESS = (
 )
 _PRE_INCLUDE = r"--?(?:pre-)?include[= ]\s*(.+)"
 _TAKES_NEXT = r"--?(?:arch|gpu-architecture|gencode|generate-code|(?:pre-)?include)"
+_OLD_STANDARD = r"--?std[= ]c\+\+1[14]\b"
+_COMPLEX_HEADER = rb'(?m)^\s*#\s*include\s*[<"]cupy/complex\.cuh'
 
 
 class CompileException(Exception):
@@ -76,7 +79,7 @@ def compile_source(
         kept.append("--device-as-default-execution-space")
 
     def attempt(text: str) -> Module:
-        return compile_module(
+        module = compile_module(
             device()._context,
             includes + text,
             _warn,
@@ -84,6 +87,8 @@ def compile_source(
             include_dirs=[_INCLUDE],
             options=kept,
         )
+        _warn_about_standard(module, kept)
+        return module
 
     try:
         try:
@@ -113,6 +118,16 @@ def _warn(binary: Binary, _name: str) -> None:
     """CuPy has no `warp_size=` to advise."""
     advice = "That gives NVIDIA's results. To test it with 64 lanes, use warpSize and 64-bit masks."
     warn_about(binary, "This kernel's source", advice)
+
+
+def _warn_about_standard(module: Module, options: Sequence[str]) -> None:
+    """unigpu compiles such source as C++17, and so does not meet CuPy's refusal."""
+    program, old = module._program, re.search(_OLD_STANDARD, " ".join(options))
+    if program is None or old is None:
+        return
+    texts = [program.source.encode(), *(seen for _, seen in program.files)]
+    if any(isinstance(text, bytes) and re.search(_COMPLEX_HEADER, text) for text in texts):
+        warn_user(f"CuPy 14.2 does not compile cupy/complex.cuh with {old[0]}. Pass -std=c++17.")
 
 
 def _sort_options(options: Sequence[str]) -> tuple[str, list[str]]:

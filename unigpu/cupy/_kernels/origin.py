@@ -26,12 +26,11 @@ class Origin(NamedTuple):
     def directive_for(self, code: str, role: str) -> str:
         """The `#line` to put before `code`. If no file holds that text, as when the program built
         it from parts, messages call it by its `role`."""
-        # Paths are relative, or the cache would follow the file and recompile after any edit.
         if lines := _literals("".join(linecache.getlines(self.file))).get(code):
             line = next((line for line in lines if line >= self.line), lines[-1])
-            return line_directive(os.path.relpath(self.file), line)
+            return _directive(self.file, line)
         if role == "code" and (path := _file_with(code, Path(self.file).parent)):
-            return line_directive(os.path.relpath(path))
+            return _directive(path)
         return line_directive(f"<{role} at line {self.line} of {Path(self.file).name}>")
 
 
@@ -41,6 +40,15 @@ def caller() -> Origin:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("unigpu.cupy."):
         frame = frame.f_back
     return Origin(frame.f_code.co_filename, frame.f_lineno)
+
+
+def _directive(path: str | Path, line: int = 1) -> str:
+    """The path is relative, or the cache would follow the file and recompile after any edit.
+
+    The compiler records it under the working folder. So the text names that folder too, or another
+    checkout would get this one's paths from the cache.
+    """
+    return line_directive(f"<in {Path.cwd()}>") + line_directive(os.path.relpath(path), line)
 
 
 @functools.lru_cache(maxsize=8)
