@@ -1,4 +1,4 @@
-"""The rules that allow a checker's findings, and a count of what they have allowed."""
+"""The rules that allow a checker's findings, and a record of what they have and have not."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import PurePath
 from typing import NamedTuple
 
 VARIABLE = "UNIGPU_CHECK_ALLOW"
@@ -20,6 +21,9 @@ _RULE = re.compile(r"(\w+)(?:@([^,]+?)(?::([0-9]+))?)?")
 
 allowed: Counter[str] = Counter()
 """How often each finding was allowed in this process, by the narrowest rule for it."""
+
+raised: dict[str, str] = {}
+"""The message of each finding that was not allowed, by the narrowest rule for it."""
 
 
 class Line(NamedTuple):
@@ -42,6 +46,15 @@ class Rule(NamedTuple):
         return any(
             f"/{file}".endswith(ending) and self.line in (None, number) for file, number in lines
         )
+
+
+def narrowest_rule(kind: str, line: Line | None) -> Rule:
+    """It holds in any checkout, so it names a folder only where the file's name says nothing."""
+    if line is None:
+        return Rule(kind)
+    path = PurePath(line.file)
+    file = PurePath(path.parent.name, path.name) if path.name == "__init__.py" else path.name
+    return Rule(kind, str(file), line.number)
 
 
 @functools.lru_cache(maxsize=64)

@@ -74,6 +74,20 @@ def test_a_message_quotes_both_lines_and_a_rule_that_works(device, module, ints,
     assert x.to_numpy().tolist() == [5, 5]
 
 
+def test_the_rule_for_a_packages_own_file_spares_other_packages(device, ints, allow):
+    def overrun(package):
+        source = f'#line 3 "/site/{package}/__init__.py"\n__global__ void k(int* x) {{ x[1] = 1; }}'
+        device.compile(source)["k"](ints(1), grid=1, block=1)
+
+    overrun("first")
+    assert "='bounds@first/__init__.py:3'" in str(error_at(device.synchronize))
+    allow("bounds@first/__init__.py:3")
+    overrun("first")
+    overrun("second")
+    (finding,) = error_at(device.synchronize).findings
+    assert finding.file == "/site/second/__init__.py"
+
+
 def test_source_with_no_file_is_quoted_too(device, ints):
     source = '#include "a.h"\n#line 40 "made.cu"\n__global__ void k(int* x) {\n x[1] = get(x);\n}'
     header = "__device__ int get(int* x) {\n return x[blockIdx.x ^ 1];\n}"

@@ -290,6 +290,37 @@ def test_the_stand_in_comes_before_plugins_and_conftest_and_reaches_child_proces
     assert (too_late.returncode, "cupy was already imported" in too_late.stderr) == (4, True)
 
 
+def test_a_finding_that_a_cupy_library_catches_is_a_warning(project):
+    project.write(
+        "test_user.py",
+        """
+        import contextlib, cupy, pytest
+        SOURCE = 'extern "C" __global__ void k(int* x, int i) { x[i] = 1; }'
+
+        def store(i, dtype="i4"):
+            x = cupy.zeros(4, dtype)
+            cupy.RawKernel(SOURCE, "k")((1,), (1,), (x, i))
+            x.get()
+
+        def test_falls_back():
+            with contextlib.suppress(Exception): store(4)
+
+        def test_skips():
+            try: store(0, "f4")
+            except Exception: pytest.skip("no GPU")
+
+        def test_fails(): store(5)
+
+        def test_fine(): store(0)
+        """,
+    )
+    output = project.unigpu("matrix", "--cupy", "--backends=cpu+check", "--json=r.json").stdout
+    assert list(outcomes(project).values()) == ["passed", "skipped", "failed", "passed"], output
+    overrun, dtype = load(project.folder / "r.json")[0].warnings
+    assert ("0 bytes past the end" in overrun, "float32 array as int" in dtype) == (True, True)
+    assert re.findall(r"test_user.py:(\d+): Something caught a CheckError", output) == ["10", "13"]
+
+
 def test_one_column_keeps_the_workers_of_xdist(project):
     project.write("conftest.py", "import cupy")
     project.write(

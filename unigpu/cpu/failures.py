@@ -57,9 +57,7 @@ class _Located(NamedTuple):
 
     @property
     def rule(self) -> Rule:
-        """The narrowest that allows it."""
-        lines = [(PurePath(file).name, number) for file, number in self.own_lines]
-        return Rule(self.kind or "", *next(iter(lines), ()))
+        return _allowing.narrowest_rule(self.kind or "", next(iter(self.own_lines), None))
 
     def is_allowed(self, rules: Sequence[Rule]) -> bool:
         lines = [line for site in self.sites for line in site.lines]
@@ -85,6 +83,8 @@ def error_of(failures: Sequence[Failure]) -> KernelError | None:
         return None if fault is None else KernelError(fault)
 
     findings = tuple(map(_finding, distinct.values()))
+    for located, finding in zip(distinct.values(), findings, strict=True):
+        _allowing.raised[str(located.rule)] = finding.message
     parts = [finding.message for finding in findings[:_MOST_SHOWN]]
     if len(findings) > _MOST_SHOWN:
         parts.append(f"The error's `findings` has {len(findings) - _MOST_SHOWN} more.")

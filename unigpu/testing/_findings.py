@@ -1,10 +1,13 @@
-"""Picks the checker's findings out of what a test raised."""
+"""The checker's findings in a test: those that it raised, and those that it caught."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
-from unigpu.backend.errors import CheckError
+import pytest
+
+from unigpu import _allowing
+from unigpu.backend.errors import CheckError, PortabilityWarning
 
 _FURTHER = f"Also {CheckError.__name__}: "
 """How a wait that has several errors notes the later ones on the first."""
@@ -28,3 +31,15 @@ def findings_in(errors: Iterable[BaseException | None]) -> list[str]:
         if isinstance(error, BaseExceptionGroup):
             pending += error.exceptions
     return list(dict.fromkeys(found))
+
+
+def warn_of_caught(item: pytest.Item, shown: Container[str]) -> None:
+    """Warns of each finding that was raised since the last call, unless it is among those `shown`.
+
+    Code that was written for CuPy cannot be expecting a `CheckError`. But it may catch every
+    exception, and then fall back on NumPy or skip its tests.
+    """
+    messages = [_allowing.raised.pop(rule) for rule in list(_allowing.raised)]
+    if caught := [message for message in messages if message not in shown]:
+        text = "\n".join(["Something caught a CheckError, so it failed no test:", *caught])
+        item.warn(PortabilityWarning(text))

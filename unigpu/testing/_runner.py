@@ -14,7 +14,7 @@ from unigpu import _allowing, _selection
 from unigpu._runtime.device import Device
 from unigpu.backend.errors import DeviceLostError, Error
 from unigpu.testing._columns import Column, absence
-from unigpu.testing._findings import findings_in
+from unigpu.testing._findings import findings_in, warn_of_caught
 from unigpu.testing._items import COLUMN_OF_EVERY_TEST, column_of, row_of, takes_device
 from unigpu.testing._report import ColumnReport, read_column
 
@@ -26,8 +26,9 @@ class Runner:
     """Opens each column's device, skips what it cannot run, and waits for it after each test."""
 
     def __init__(
-        self, device_columns: list[Column], record: Callable[[ColumnReport], None]
+        self, device_columns: list[Column], record: Callable[[ColumnReport], None], *, cupy: bool
     ) -> None:
+        self._cupy = cupy
         self.device_columns = device_columns
         self.lost_in: dict[Column, str] = {}
         """For each column whose device is lost, the test in which that happened."""
@@ -41,6 +42,8 @@ class Runner:
         self._unwaited: list[Exception] = []
         """The errors of the work that the running test did not wait for."""
         self._counted: Counter[str] = Counter()
+        self._shown: set[str] = set()
+        """The findings that have made a test fail."""
 
     def device(self, column: Column) -> Device:
         """Skips the test if the backend is absent, and fails it if the device will not open."""
@@ -86,7 +89,9 @@ class Runner:
         if not report.passed:
             raised = getattr(getattr(report, "call", None), "excinfo", None)
             report.__dict__["unigpu_row"] = row_of(collector)
-            report.__dict__["unigpu_findings"] = findings_in([raised and raised.value, *errors])
+            report.__dict__["unigpu_findings"] = self._findings(
+                report, [raised and raised.value, *errors]
+            )
         return report
 
     def _restore_backend(self, column: Column) -> None:
@@ -150,6 +155,16 @@ class Runner:
         # This includes errors from the call, which pytest drops if a `TestCase` has skipped itself.
         if self._unwaited and not self._failed:
             _raise_unwaited(self._unwaited[0])
+        if self._cupy:
+            warn_of_caught(item, {*self._shown, *findings_in(self._unwaited)})
+
+    def _findings(
+        self, report: pytest.TestReport | pytest.CollectReport, errors: list[BaseException | None]
+    ) -> list[str]:
+        findings = findings_in(errors)
+        if report.failed or hasattr(report, "wasxfail"):
+            self._shown.update(findings)
+        return findings
 
     def _drain(self, column: Column, nodeid: str) -> list[Exception]:
         """Takes every error that the test left queued, so that none is blamed on the next."""
@@ -175,7 +190,7 @@ class Runner:
         # Plain values in an attribute survive the trip from an xdist worker.
         report.__dict__["unigpu_row"] = row_of(item)
         raised = call.excinfo.value if call.excinfo else None
-        if findings := findings_in([raised, *self._unwaited]):
+        if findings := self._findings(report, [raised, *self._unwaited]):
             report.__dict__["unigpu_findings"] = findings
         self._unwaited = [error for error in self._unwaited if error is not raised]
         # Findings that were allowed at import are counted with the first test.

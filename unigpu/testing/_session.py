@@ -47,7 +47,7 @@ class Session:
     def __init__(self, config: pytest.Config, plan: Plan, known: ColumnReport | None = None):
         config.stash[_SESSION] = self
         self.recorder = Recorder(plan)
-        self.runner = Runner(plan.devices, self.recorder.add)
+        self.runner = Runner(plan.devices, self.recorder.add, cupy=plan.cupy)
         self._config, self._plan = config, plan
         self._relay: Relay | None = None
         if plan.all_tests:

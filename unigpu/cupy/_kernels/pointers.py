@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -91,14 +90,13 @@ def _report(message: str, label: str, *, may_be_meant: bool) -> None:
     if may_be_meant or not device().supports("check"):
         warn_user(message)
         return
-    file, line = caller()
-    rule = _allowing.Rule("bounds", Path(file).name, line)
-    if any(
-        each.allows(rule.kind, [_allowing.Line(file, line)]) for each in _allowing.current_rules()
-    ):
+    file, line = place = _allowing.Line(*caller())
+    rule = _allowing.narrowest_rule("bounds", place)
+    if any(each.allows(rule.kind, [place]) for each in _allowing.current_rules()):
         _allowing.allowed[str(rule)] += 1
         return
     advice = f"If this is harmless, allow it with {_allowing.VARIABLE}='{rule}'"
     error = CheckError(f"{file}:{line}: {message}\n  {advice}")
     error.findings = (Finding(rule.kind, label.partition(": ")[0], file, line, str(error)),)
+    _allowing.raised[str(rule)] = str(error)
     raise error
