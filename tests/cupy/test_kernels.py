@@ -156,7 +156,8 @@ def test_a_standard_too_old_for_cupys_complex_numbers_is_warned_of(use, tmp_path
     assert [warning.filename for warning in caught] == [__file__]
     with warnings.catch_warnings(action="error"):
         cupy.RawModule(code=source, options=("-std=c++17", old[1])).compile()
-        cupy.RawModule(code=f"// {source}", options=old).compile()
+        cupy.RawModule(code=f"// {source}", options=("-std=c++11", old[1])).compile()
+        cupy.RawModule(code=f"{source} // again", options=old).compile()
 
 
 def test_a_rule_allows_a_suspect_array(use, monkeypatch):

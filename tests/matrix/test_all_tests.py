@@ -294,7 +294,7 @@ def test_a_finding_that_a_cupy_library_catches_is_a_warning(project):
     project.write(
         "test_user.py",
         """
-        import contextlib, cupy, pytest
+        import contextlib, cupy, pytest, unigpu, warnings
         SOURCE = 'extern "C" __global__ void k(int* x, int i) { x[i] = 1; }'
 
         def store(i, dtype="i4"):
@@ -303,6 +303,7 @@ def test_a_finding_that_a_cupy_library_catches_is_a_warning(project):
             x.get()
 
         def test_falls_back():
+            for n in range(11): warnings.warn(f"minor {n}", unigpu.PortabilityWarning)
             with contextlib.suppress(Exception): store(4)
 
         def test_skips():
@@ -316,9 +317,10 @@ def test_a_finding_that_a_cupy_library_catches_is_a_warning(project):
     )
     output = project.unigpu("matrix", "--cupy", "--backends=cpu+check", "--json=r.json").stdout
     assert list(outcomes(project).values()) == ["passed", "skipped", "failed", "passed"], output
-    overrun, dtype = load(project.folder / "r.json")[0].warnings
+    *_, overrun, dtype = load(project.folder / "r.json")[0].warnings
     assert ("0 bytes past the end" in overrun, "float32 array as int" in dtype) == (True, True)
-    assert re.findall(r"test_user.py:(\d+): Something caught a CheckError", output) == ["10", "13"]
+    assert re.findall(r"test_user.py:(\d+): Something caught a CheckError", output) == ["10", "14"]
+    assert "1 more warnings" in output
 
 
 def test_one_column_keeps_the_workers_of_xdist(project):

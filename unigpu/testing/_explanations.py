@@ -10,6 +10,7 @@ from unigpu.testing import _summary
 from unigpu.testing._report import ColumnReport, Report
 
 FINDINGS_TITLE = "Found by the checker"
+CAUGHT = "Something caught a CheckError, so it failed no test:"
 _WARNINGS_SHOWN = 10
 _SKIP_REASONS_SHOWN = 5
 
@@ -35,16 +36,17 @@ def allowed(report: Report) -> str:
 
 
 def warnings(report: Report, limit: int | None = _WARNINGS_SHOWN) -> str:
-    """Each warning once, with its columns."""
+    """Each warning once, with its columns. Those that hold a finding come first, with no limit."""
     columns = _grouped(
         (warning, label)
         for label, column in _summary.labelled(report)
         for warning in column.warnings
     )
     lines = [f"Warning on {', '.join(labels)}: {text}" for text, labels in columns.items()]
-    if limit is not None and len(lines) > limit:
-        lines[limit:] = [f"{len(lines) - limit} more warnings are in the JSON and HTML reports."]
-    return "\n".join(lines)
+    others = [line for line in lines if CAUGHT not in line]
+    if limit is not None and len(others) > limit:
+        others[limit:] = [f"{len(others) - limit} more warnings are in the JSON and HTML reports."]
+    return "\n".join([*(line for line in lines if CAUGHT in line), *others])
 
 
 def skips(report: Report) -> str:

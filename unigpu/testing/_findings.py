@@ -8,6 +8,7 @@ import pytest
 
 from unigpu import _allowing
 from unigpu.backend.errors import CheckError, PortabilityWarning
+from unigpu.testing._explanations import CAUGHT
 
 _FURTHER = f"Also {CheckError.__name__}: "
 """How a wait that has several errors notes the later ones on the first."""
@@ -41,5 +42,4 @@ def warn_of_caught(item: pytest.Item, shown: Container[str]) -> None:
     """
     messages = [_allowing.raised.pop(rule) for rule in list(_allowing.raised)]
     if caught := [message for message in messages if message not in shown]:
-        text = "\n".join(["Something caught a CheckError, so it failed no test:", *caught])
-        item.warn(PortabilityWarning(text))
+        item.warn(PortabilityWarning("\n".join([CAUGHT, *caught])))

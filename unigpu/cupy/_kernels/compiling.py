@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -127,7 +128,11 @@ def _warn_about_standard(module: Module, options: Sequence[str]) -> None:
         return
     texts = [program.source.encode(), *(seen for _, seen in program.files)]
     if any(isinstance(text, bytes) and re.search(_COMPLEX_HEADER, text) for text in texts):
-        warn_user(f"CuPy 14.2 does not compile cupy/complex.cuh with {old[0]}. Pass -std=c++17.")
+        _warn_once(f"CuPy 14.2 does not compile cupy/complex.cuh with {old[0]}. Pass -std=c++17.")
+
+
+_warn_once = functools.cache(warn_user)
+"""A library gives all its kernels the same options, and the repeats would bury other warnings."""
 
 
 def _sort_options(options: Sequence[str]) -> tuple[str, list[str]]:
