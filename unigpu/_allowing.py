@@ -1,4 +1,4 @@
-"""The rules that allow a checker's findings, and a record of what they have and have not."""
+"""The rules that allow a checker's findings, and a record of those allowed and those raised."""
 
 from __future__ import annotations
 
